@@ -1,0 +1,1 @@
+"""Reeve: AI agents on real infrastructure, behind one gate and one journal."""

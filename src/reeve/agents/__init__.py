@@ -1,0 +1,1 @@
+"""The agents that Reeve runs, and the turn that each is handed."""

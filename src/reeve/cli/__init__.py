@@ -1,0 +1,1 @@
+"""The `reeve` command: it parses arguments, calls the runtime and prints."""

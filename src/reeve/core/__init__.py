@@ -1,0 +1,1 @@
+"""Frozen values, events, errors and config: the words that every other layer shares."""

@@ -1,0 +1,34 @@
+"""The one error type that crosses layers and transports."""
+
+from typing import Literal
+
+ErrorKind = Literal[
+    "invalid_argument",
+    "not_found",
+    "failed_precondition",
+    "unauthenticated",
+    "permission_denied",
+    "name_in_use",
+    "resource_exhausted",
+    "unsupported",
+    "unavailable",
+    "canceled",
+    "deadline_exceeded",
+    "internal",
+]
+
+
+class ReeveError(Exception):
+    """A failure that Reeve can explain. The message says what failed and what to do next."""
+
+    def __init__(self, kind: ErrorKind, message: str) -> None:
+        super().__init__(message)
+        self.kind: ErrorKind = kind
+        self.message = message
+
+
+class ConfigError(ReeveError):
+    """A file or option that the user has to correct."""
+
+    def __init__(self, message: str) -> None:
+        super().__init__("invalid_argument", message)

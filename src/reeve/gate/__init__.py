@@ -1,0 +1,1 @@
+"""The one path of a call, and the inbox of questions that it raises."""

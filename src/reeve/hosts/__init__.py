@@ -1,0 +1,1 @@
+"""The places where commands run and files live."""

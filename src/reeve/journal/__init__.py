@@ -1,0 +1,1 @@
+"""The append-only record of every thread, and the lookup tables that follow it."""

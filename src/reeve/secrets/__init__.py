@@ -1,0 +1,1 @@
+"""Finding secrets, hiding them behind placeholders, and putting them back."""
