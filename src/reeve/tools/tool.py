@@ -45,6 +45,10 @@ class Job(Protocol):
     @property
     def call_id(self) -> str: ...
 
+    @property
+    def witness(self) -> str:
+        """What `Tool.witness` gave for the latest intent of this call. Both `run` and `recover` need it."""
+
     async def keep(self, edit: Edit) -> None:
         """Seal and store an edit. A tool calls this before it touches the path."""
 
@@ -67,6 +71,12 @@ class Tool(Protocol):
 
     async def describe(self, arguments: Arguments) -> Action:
         """Say what the call would do, and change nothing. The arguments have passed the schema."""
+
+    async def witness(self, arguments: Arguments, call_id: str) -> str:
+        """Get ready for one attempt, with no effect yet, and say where the evidence of it will be.
+
+        The gate calls this before each `run` and stores the answer, which holds no secret, with the intent.
+        """
 
     async def run(self, arguments: Arguments, job: Job) -> Result:
         """Do it. Cancelling this ends only the wait: `recover` finds the work again."""
