@@ -1,0 +1,164 @@
+"""The machine that the driver runs on."""
+
+import asyncio
+import os
+import shutil
+import threading
+from collections.abc import Callable, Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from functools import cached_property
+from pathlib import Path, PurePosixPath
+from typing import TypeVar
+
+from reeve.core.actions import Place
+from reeve.core.errors import ErrorKind, ReeveError
+from reeve.hosts import disk, spool
+from reeve.hosts.host import Command, Location, Node, Outcome, Window
+from reeve.hosts.link import Link
+from reeve.hosts.shell import BASH_OPTIONS, UNATTENDED, shell_input, to_bytes
+from reeve.hosts.snapshot import Snapshot
+from reeve.hosts.spool import Spool, Witness
+
+T = TypeVar("T")
+GRACE_S = 10.0
+SPOOL_ROOTS = ("/tmp", "/var/tmp", "/dev/shm")
+_ERROR_KINDS: dict[type, ErrorKind] = {FileNotFoundError: "not_found", PermissionError: "permission_denied"}
+
+
+class LocalHost:
+    def __init__(self, cwd: str, env: Mapping[str, str], home: Path | None = None, *, grace_s: float = GRACE_S) -> None:
+        self.place = Place(cwd=cwd)
+        self._cwd, self._env, self._grace_s = cwd, env, grace_s
+        self._user_home = env.get("HOME") or os.path.expanduser("~")
+        self._reeve_home = os.path.realpath(home or env.get("REEVE_HOME") or f"{self._user_home}/.reeve")
+        self._link: Link | None = None
+        self._linking = asyncio.Lock()
+        self._unused: set[Witness] = set()  # spools that were prepared and never given a command
+        self._open: dict[str, Spool] = {}  # those whose outcome is still owed
+        # One thread, so that a snapshot comes after any write whose caller was cancelled.
+        self._changes = ThreadPoolExecutor(1, "reeve-files")
+
+    async def prepare(self, call_id: str) -> str:
+        with _explained("prepare to run", "the command"):
+            witness = spool.prepare(call_id, self._spool_roots)
+        self._unused.add(witness)
+        return str(witness)
+
+    async def run(self, command: Command, witness: str) -> Outcome:
+        attempt, cwd = Witness.parse(witness), command.cwd or self._cwd
+        env = {**self._env, **UNATTENDED, "PWD": cwd}
+        request = ([self._bash, *BASH_OPTIONS], env, cwd, shell_input(command.script))
+        with _explained("start", "the command"):
+            if attempt.folder not in self._open:
+                self._open[attempt.folder] = Spool(attempt.folder)
+            self._unused.discard(attempt)
+            # A request can be sent to a supervisor that has just died. The claim makes it safe to send again.
+            for _ in range(2):
+                link = await self._supervisor()
+                await link.submit(attempt.ticket.encode(), attempt.folder, *request, (command.timeout_s, self._grace_s))
+                if link.alive:
+                    break
+        outcome = await self.recover(witness, stop=False)
+        if outcome is None:
+            fault = "the supervisor did not take it"
+            return Outcome(ending="unstarted", fault=fault, release=lambda: spool.remove(attempt.folder))
+        if outcome.ending == "unstarted":
+            culprit = self._bash if os.path.isdir(cwd) and os.access(cwd, os.X_OK) else f"working directory {cwd}"
+            return Outcome(ending="unstarted", fault=f"{culprit}: {outcome.fault}", release=outcome.release)
+        return outcome
+
+    async def recover(self, witness: str, *, stop: bool) -> Outcome | None:
+        attempt = Witness.parse(witness)
+        self._unused.discard(attempt)
+        try:
+            with self._open.pop(attempt.folder, None) or Spool(attempt.folder) as found:
+                return await found.settle(attempt.boot, stop=stop)
+        except OSError as error:
+            return Outcome(
+                ending="unknown",
+                fault=f"its record in {attempt.folder or 'the spool'} cannot be read ({error.strerror})",
+                release=lambda: spool.remove(attempt.folder),
+            )
+
+    async def locate(self, path: str) -> Location:
+        if b"\0" in to_bytes(path):
+            raise ReeveError("invalid_argument", "A path cannot hold a NUL character.")
+        expanded = self._user_home + path[1:] if path.partition("/")[0] == "~" else os.path.expanduser(path)
+        named = PurePosixPath("/", os.path.join(self._cwd, expanded).lstrip("/"))
+        with _explained("resolve", path):
+            entry = os.path.normpath(os.path.join(os.path.realpath(named.parent), named.name))
+            # After a link, `..` does not lead where it seems to.
+            return Location(entry if ".." in named.parts else str(named), entry, os.path.realpath(entry))
+
+    async def stat(self, path: str) -> Node | None:
+        with _explained("look at", path):
+            return disk.node(path)
+
+    async def listing(self, path: str, limit: int) -> tuple[int, tuple[Node, ...]]:
+        with _explained("list", path):
+            return await asyncio.to_thread(disk.listing, path, limit)
+
+    async def read(self, path: str, *, line: int = 1, behind: int = 0, ahead: int) -> Window:
+        abandoned = threading.Event()
+        try:
+            with _explained("read", path):
+                return await asyncio.to_thread(disk.read, path, line, behind, ahead, abandoned)
+        finally:
+            abandoned.set()
+
+    async def snapshot(self, path: str) -> Snapshot:
+        with _explained("look at", path):
+            return await self._in_order(lambda: disk.snapshot(path, self._reeve_home))
+
+    async def write(self, path: str, data: bytes) -> None:
+        with _explained("write", path):
+            await self._in_order(lambda: disk.write(path, data))
+
+    async def remove(self, path: str) -> None:
+        with _explained("remove all of", path):
+            await self._in_order(lambda: disk.remove(path))
+
+    async def close(self) -> None:
+        while self._unused:
+            spool.withdraw(self._unused.pop())
+        while self._open:
+            self._open.popitem()[1].close()
+        if self._link:
+            await self._link.close()
+        await asyncio.to_thread(self._changes.shutdown)
+
+    async def _supervisor(self) -> Link:
+        async with self._linking:
+            if self._link and not self._link.alive:
+                await self._link.close()
+            if not self._link or not self._link.alive:
+                self._link = await Link.start()
+            return self._link
+
+    async def _in_order(self, work: Callable[[], T]) -> T:
+        return await asyncio.wrap_future(self._changes.submit(work))
+
+    @cached_property
+    def _bash(self) -> str:
+        # A relative PATH entry would let the working directory supply the shell.
+        folders = [folder for folder in self._env.get("PATH", "").split(":") if os.path.isabs(folder)]
+        return shutil.which("bash", path=":".join([*folders, os.defpath])) or "/bin/bash"
+
+    @cached_property
+    def _spool_roots(self) -> tuple[str, ...]:
+        """Output is plaintext until it is redacted, so it stays out of homes, which get backed up and synced."""
+        homes = {self._reeve_home, os.path.realpath(self._user_home)} - {"/"}
+        roots = (
+            Path(os.path.realpath(root)) for root in (self._env.get("TMPDIR", ""), *SPOOL_ROOTS) if root[:1] == "/"
+        )
+        return tuple(str(root) for root in roots if not any(map(root.is_relative_to, homes)))
+
+
+@contextmanager
+def _explained(verb: str, subject: str) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        kind = _ERROR_KINDS.get(type(error), "failed_precondition")
+        raise ReeveError(kind, f"Cannot {verb} {subject}: {error.strerror}.") from None

@@ -1,0 +1,47 @@
+"""A copy of whatever is at a path, in a form that is the same for every kind of host."""
+
+import hashlib
+import stat
+
+import msgspec
+from msgspec import Struct
+
+MAX_BYTES = 16 << 20
+MAX_ENTRIES = 10_000
+
+
+class Entry(Struct, frozen=True, kw_only=True):
+    name: bytes = b""  # relative to the snapshot's path, so empty for the path itself
+    mode: int  # type and permissions, as in `stat`
+    uid: int = 0
+    gid: int = 0
+    mtime_ns: int = 0
+    xattrs: dict[bytes, bytes] = {}
+    data: bytes = b""  # a file's content or a link's target
+
+
+class Snapshot(Struct, frozen=True, kw_only=True):
+    entries: tuple[Entry, ...] = ()  # each directory comes before what it holds; none if nothing is there
+    missing_parents: int = 0  # how many of the directories above it do not exist either
+    unkept: str = ""  # why no copy could be made; the one entry then has an identity in place of its data
+
+    @classmethod
+    def of_file(cls, data: bytes) -> "Snapshot":
+        return cls(entries=(Entry(mode=stat.S_IFREG, data=data),))
+
+    @property
+    def content(self) -> bytes | None:
+        """The bytes, if this is a copy of one regular file."""
+        if self.entries and not self.unkept and stat.S_ISREG(self.entries[0].mode):
+            return self.entries[0].data
+        return None
+
+    def encode(self) -> bytes:
+        return msgspec.msgpack.encode(self)
+
+    def fingerprint(self) -> str:
+        """Covers names, types and content: those can be known before a write, as a new file's mode cannot."""
+        if not self.entries:
+            return "absent"
+        facts = sorted((entry.name, stat.S_IFMT(entry.mode), entry.data) for entry in self.entries)
+        return ("unkept:" if self.unkept else "") + hashlib.sha256(msgspec.msgpack.encode(facts)).hexdigest()

@@ -1,0 +1,103 @@
+"""The `run_command` tool."""
+
+import signal
+from collections.abc import Mapping
+from typing import Literal
+
+from msgspec import structs
+
+from reeve.core.actions import Action, Place, Script
+from reeve.core.conversation import ToolSpec
+from reeve.hosts.host import Command, Host, Outcome
+from reeve.hosts.hosts import Hosts
+from reeve.tools.capture import capture_text
+from reeve.tools.schema import arguments_schema
+from reeve.tools.tool import Arguments, Job, Passage, Result
+
+DEFAULT_TIMEOUT_S = 120
+MAX_TIMEOUT_S = 86_400
+
+
+class RunCommand:
+    spec = ToolSpec(
+        "run_command",
+        "Run a script in a fresh bash, and get its exit status, stdout and stderr. "
+        "There is no terminal and no input, and neither `cd` nor variables carry over to the next call.",
+        arguments_schema(
+            {"command": {"type": "string", "minLength": 1}},
+            {
+                "cwd": {
+                    "type": "string",
+                    "minLength": 1,
+                    "description": "Where to run it, if not the working directory.",
+                },
+                "timeout_s": {
+                    "type": "number",
+                    "exclusiveMinimum": 0,
+                    "maximum": MAX_TIMEOUT_S,
+                    "description": f"Seconds until it is interrupted. Default {DEFAULT_TIMEOUT_S}.",
+                },
+            },
+        ),
+    )
+    takes_secrets: Mapping[str, Literal["text", "shell"]] = {"command": "shell"}
+
+    def __init__(self, hosts: Hosts) -> None:
+        self._hosts = hosts
+
+    async def describe(self, arguments: Arguments) -> Action:
+        place = await _place(self._host(arguments), arguments)
+        return Action(title=arguments["command"], scripts=(Script(arguments["command"], place),))
+
+    async def witness(self, arguments: Arguments, call_id: str) -> str:
+        return await self._host(arguments).prepare(call_id)
+
+    async def run(self, arguments: Arguments, job: Job) -> Result:
+        host = self._host(arguments)
+        place = await _place(host, arguments)
+        command = Command(script=arguments["command"], cwd=place.cwd, timeout_s=_timeout(arguments))
+        return _result(await host.run(command, job.witness), arguments)
+
+    async def recover(self, arguments: Arguments, job: Job, *, stop: bool) -> Result | None:
+        outcome = await self._host(arguments).recover(job.witness, stop=stop)
+        return None if outcome is None else _result(outcome, arguments)
+
+    def _host(self, arguments: Arguments) -> Host:
+        return self._hosts.get(arguments.get("host"))
+
+
+async def _place(host: Host, arguments: Arguments) -> Place:
+    if "cwd" not in arguments:
+        return host.place
+    return structs.replace(host.place, cwd=(await host.locate(arguments["cwd"])).target)
+
+
+def _timeout(arguments: Arguments) -> float:
+    return float(arguments.get("timeout_s", DEFAULT_TIMEOUT_S))
+
+
+def _result(outcome: Outcome, arguments: Arguments) -> Result:
+    status: Literal["ok", "failed", "stopped", "unknown"] = "failed"
+    exit_status = None
+    match outcome.ending:
+        case "exited":
+            exit_status = outcome.code if outcome.code >= 0 else 128 - outcome.code
+            status, summary = "failed" if exit_status else "ok", f"exit status {exit_status}"
+            if outcome.code < 0:
+                summary += f" ({signal.strsignal(-outcome.code)})"
+        case "timeout":
+            summary = f"timed out after {_timeout(arguments):g} s"
+        case "stopped":
+            status, summary = "stopped", "stopped before it finished"
+        case "unstarted":
+            summary = f"not run: {outcome.fault}"
+        case "unknown":
+            status, summary = "unknown", f"outcome unknown: {outcome.fault}. Check what it did before running it again"
+    if outcome.fault and outcome.ending not in ("unstarted", "unknown"):
+        summary += f"; some output could not be kept: {outcome.fault}"
+    passages = tuple(
+        Passage(text, label)
+        for capture, label in ((outcome.stdout, ""), (outcome.stderr, "stderr"))
+        if (text := capture_text(capture, complete=status != "unknown"))
+    )
+    return Result(status=status, summary=summary, passages=passages, exit_status=exit_status, release=outcome.release)
