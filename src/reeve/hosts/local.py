@@ -62,7 +62,7 @@ class LocalHost:
         outcome = await self.recover(witness, stop=False)
         if outcome is None:
             fault = "the supervisor did not take it"
-            return Outcome(ending="unstarted", fault=fault, release=lambda: spool.remove(attempt.folder))
+            return Outcome(ending="unstarted", fault=fault, release=lambda: spool.withdraw(attempt))
         if outcome.ending == "unstarted":
             culprit = self._bash if os.path.isdir(cwd) and os.access(cwd, os.X_OK) else f"working directory {cwd}"
             return Outcome(ending="unstarted", fault=f"{culprit}: {outcome.fault}", release=outcome.release)
@@ -73,7 +73,7 @@ class LocalHost:
         self._unused.discard(attempt)
         try:
             with self._open.pop(attempt.folder, None) or Spool(attempt.folder) as found:
-                return await found.settle(attempt.boot, stop=stop)
+                return await found.settle(attempt, stop=stop)
         except OSError as error:
             return Outcome(
                 ending="unknown",

@@ -23,6 +23,7 @@ from reeve.hosts.supervisor import HEADER, OFFSETS, TICKET_BYTES, bare_header, o
 
 _RESERVED = 4096  # written at once, so that an exit status still fits when the disk fills up
 _LOCK_CHECK_S = 0.02
+_UNSTARTED = (b"ready", b"void")
 _ENDINGS: dict[bytes, Literal["exited", "timeout", "stopped", "unstarted"]] = {
     b"exited": "exited",
     b"timeout": "timeout",
@@ -71,7 +72,7 @@ def _make_ready(folder: str, ticket: bytes) -> None:
     except FileExistsError:
         with Spool(folder) as spool:
             # A call that has started keeps its record, so the new request will find it taken.
-            if try_lock(spool.record) and spool.state() in (b"ready", b"void", b""):
+            if try_lock(spool.record) and spool.state() in _UNSTARTED:
                 os.pwrite(spool.record, ready, 0)
         return
     try:
@@ -85,9 +86,8 @@ def _make_ready(folder: str, ticket: bytes) -> None:
 
 def withdraw(attempt: Witness) -> None:
     """Remove a spool that was never used, unless another attempt has taken it over."""
-    ready = bare_header(b"ready", attempt.ticket.encode())
     with suppress(OSError), Spool(attempt.folder) as spool:
-        if try_lock(spool.record) and os.pread(spool.record, HEADER.size, 0) == ready:
+        if try_lock(spool.record) and spool.unclaimed(attempt):
             remove(attempt.folder)
 
 
@@ -121,17 +121,22 @@ class Spool:
     def state(self) -> bytes:
         return os.pread(self.record, HEADER.size, 0).partition(b"\0")[0]
 
-    async def settle(self, boot: str, *, stop: bool) -> Outcome | None:
+    def unclaimed(self, attempt: Witness) -> bool:
+        header = os.pread(self.record, HEADER.size, 0)
+        return any(header == bare_header(state, attempt.ticket.encode()) for state in _UNSTARTED)
+
+    async def settle(self, attempt: Witness, *, stop: bool) -> Outcome | None:
         """Wait until no supervisor has the command. If none ever had it, see that none will."""
         if stop and not try_lock(self.record):
             os.write(self._stop, b"\n")
         while not try_lock(self.record):  # noqa: ASYNC110 - another process holds it, and a blocking wait cannot be cancelled
             await asyncio.sleep(_LOCK_CHECK_S)
         try:
-            if boot == _boot() and self.state() in (b"ready", b"void"):
-                os.pwrite(self.record, bare_header(b"void"), 0)
+            if attempt.boot == _boot() and self.state() in _UNSTARTED:
+                if self.unclaimed(attempt):  # otherwise a later attempt has taken its place, and may go ahead
+                    os.pwrite(self.record, bare_header(b"void", attempt.ticket.encode()), 0)
                 return None
-            return structs.replace(self._outcome(boot), release=partial(remove, self.folder))
+            return structs.replace(self._outcome(attempt.boot), release=partial(remove, self.folder))
         finally:
             fcntl.flock(self.record, fcntl.LOCK_UN)
 

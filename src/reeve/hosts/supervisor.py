@@ -58,7 +58,7 @@ def try_lock(record: int) -> bool:
     return True
 
 
-def bare_header(state: bytes, ticket: bytes = b"") -> bytes:
+def bare_header(state: bytes, ticket: bytes) -> bytes:
     return HEADER.pack(state, ticket, *[0] * 9)
 
 
@@ -110,7 +110,8 @@ class Run:
         self.draining = self.killed = False
 
     def claim(self) -> bool:
-        if not try_lock(self.record) or os.pread(self.record, HEADER.size, 0) != bare_header(b"ready", self.ticket):
+        # The first look keeps a stale request from holding the lock against the one that replaced it.
+        if not (self._ready() and try_lock(self.record) and self._ready()):
             return False
         self._report(b"started")
         return True
@@ -166,6 +167,9 @@ class Run:
     def close(self) -> None:
         for descriptor in list(self.descriptors):
             self._close(descriptor)
+
+    def _ready(self) -> bool:
+        return os.pread(self.record, HEADER.size, 0) == bare_header(b"ready", self.ticket)
 
     def _report(self, state: bytes) -> None:
         out, err = self.streams
