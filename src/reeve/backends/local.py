@@ -145,7 +145,7 @@ def _ways_to_get_a_model() -> str:
         "Do one of these:\n"
         f"  - Set a key: {keys}.\n"
         "  - Run Ollama (https://ollama.com) with a model that can call tools.\n"
-        "  - Try a small model inside Reeve: pip install 'reeve-agent[local]', then add --model local.\n"
+        "  - Try a small model: run `pip install '.[local]'` in Reeve's checkout, then add --model local.\n"
         "  - Describe any other server in a [providers.NAME] table of config.toml, then add --model NAME/MODEL."
     )
 

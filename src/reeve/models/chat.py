@@ -3,7 +3,7 @@
 import json
 from collections.abc import Iterator
 from functools import lru_cache
-from itertools import groupby
+from itertools import groupby, zip_longest
 from typing import TYPE_CHECKING, Any, cast
 
 from msgspec import Struct, convert
@@ -70,9 +70,15 @@ def items(message: Message, endpoint: Endpoint, model: str) -> "list[chat.ChatCo
 
 def _alternating(messages: list[Message]) -> Iterator[Message]:
     """Many chat templates refuse two user messages in a row."""
-    for is_prompt, group in groupby(messages, lambda message: type(message) is Prompt):
-        run = tuple(group)
-        yield from [_joined(run)] if is_prompt and len(run) > 1 else run
+    prompts: list[Prompt] = []
+    for message, following in zip_longest(messages, messages[1:]):
+        if type(message) is Prompt and (prompts or type(following) is Prompt):
+            prompts.append(message)
+            if type(following) is not Prompt:
+                yield _joined(tuple(prompts))
+                prompts.clear()
+        else:
+            yield message
 
 
 @lru_cache(maxsize=32)

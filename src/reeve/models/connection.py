@@ -6,7 +6,7 @@ Bodies go through it as bytes and come back as bytes: the SDKs' own conversions 
 import ipaddress
 import ssl
 from collections.abc import AsyncIterator, Iterator
-from contextlib import contextmanager
+from contextlib import aclosing, asynccontextmanager, contextmanager
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 from urllib.parse import parse_qsl
@@ -34,12 +34,13 @@ class Connection:
         self._endpoint = endpoint
         self._sdk, self._sdk_errors = _sdk_client(endpoint, http_client(endpoint, patience))
 
-    async def post(self, path: str, body: bytes) -> httpx2.Response:
-        """The response, still unread. The caller closes it."""
+    @asynccontextmanager
+    async def post(self, path: str, body: bytes) -> AsyncIterator[httpx2.Response]:
+        """The response, still unread. A fault in sending or in reading is a `Failure`."""
         with self._failures():
             response: Any = await self._sdk.post(path, cast_to=httpx2.Response, content=body, stream=True)
-        assert isinstance(response, httpx2.Response)
-        return response
+            async with aclosing(response):
+                yield response
 
     async def get(self, path: str) -> bytes:
         with self._failures():

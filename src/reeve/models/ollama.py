@@ -33,7 +33,7 @@ class _Entries(Struct):
 
 
 class _Card(Struct):
-    capabilities: list[str] = ["completion"]
+    capabilities: tuple[str, ...] = ("completion",)
     parameters: str = ""
     model_info: dict[str, Any] | None = None
     remote_host: str = ""

@@ -123,7 +123,7 @@ def _key(
     if preset.sdk == "bedrock" and not settings.api_key_env:
         if find_spec("boto3") is None:
             raise ConfigError(
-                f"Bedrock needs {variables[0]}, or for AWS credentials: pip install 'reeve-agent[bedrock]'"
+                f"Set {variables[0]}, or to use AWS credentials run `pip install '.[bedrock]'` in Reeve's checkout."
             )
         return "", "your AWS credentials"
     if not variables:

@@ -2,7 +2,6 @@
 
 import asyncio
 import json
-from contextlib import aclosing
 from itertools import count
 
 import httpx2
@@ -12,7 +11,7 @@ from msgspec import Struct
 from reeve.core.conversation import Completion, Progress, Request, Usage
 from reeve.core.errors import ReeveError
 from reeve.models import chat, messages, prices, responses
-from reeve.models.connection import MAX_RESPONSE_BYTES, Connection, broken
+from reeve.models.connection import MAX_RESPONSE_BYTES, Connection
 from reeve.models.dialect import Dialect, Encodings, Reader, model_name
 from reeve.models.draft import Draft, Tokens
 from reeve.models.failures import Failure, Patience, explain, pause_after, summary
@@ -92,19 +91,19 @@ class ServedModels:
         try:
             async with (
                 asyncio.timeout(self._patience.attempt) as deadline,
-                aclosing(await connection.post(dialect.PATH, body)) as response,
+                connection.post(dialect.PATH, body) as response,
             ):
-                if not await _is_stream(response):
-                    _read_whole(response, reader, draft)
-                else:
+                if await _is_stream(response):
                     await self._read_stream(response, reader, draft, deadline)
+                else:
+                    _read_whole(response, reader, draft)
             failure = Failure("the response ended early", stage="stream")
         except TimeoutError:
             failure = Failure("the response stalled", stage="stream")
-        except httpx2.RequestError as error:
-            failure = broken(error)
         except msgspec.ValidationError as error:
-            raise Failure(str(error), stage="format") from None
+            failure = Failure(str(error), stage="format")
+        except Failure as error:
+            failure = error
         if not draft.ending:  # once the reply is whole, a fault costs only the usage that trails it
             raise failure
         reader.finish()
