@@ -21,7 +21,6 @@ from reeve.core.errors import ReeveError
 from reeve.hosts.host import Capture, Outcome
 from reeve.hosts.supervisor import HEADER, OFFSETS, TICKET_BYTES, bare_header, open_folder, open_spool, try_lock
 
-_RESERVED = 4096  # written at once, so that an exit status still fits when the disk fills up
 _LOCK_CHECK_S = 0.02
 _UNSTARTED = (b"ready", b"void")
 _ENDINGS: dict[bytes, Literal["exited", "timeout", "stopped", "unstarted"]] = {
@@ -66,7 +65,7 @@ def prepare(call_id: str, roots: Iterable[str]) -> Witness:
 
 
 def _make_ready(folder: str, ticket: bytes) -> None:
-    ready = bare_header(b"ready", ticket).ljust(_RESERVED, b"\0")
+    ready = bare_header(b"ready", ticket)
     try:
         os.mkdir(folder, 0o700)
     except FileExistsError:
@@ -79,6 +78,9 @@ def _make_ready(folder: str, ticket: bytes) -> None:
         os.mkfifo(f"{folder}/stop", 0o600)
         with open(f"{folder}/record", "xb", opener=partial(os.open, mode=0o600)) as record:
             record.write(ready)
+            # With a block taken for each stream, the exit status and an error message fit even if the disk fills.
+            record.seek(OFFSETS[1])
+            record.write(b"\0")
     except OSError:
         remove(folder)
         raise
