@@ -4,6 +4,7 @@ import hmac
 import re
 from bisect import bisect_right
 from collections.abc import Iterable, Iterator, Mapping
+from functools import partial
 from typing import Any
 
 import re2
@@ -15,14 +16,12 @@ from reeve.secrets.detect import detect
 from reeve.secrets.encodings import from_base64
 from reeve.secrets.known import Known
 from reeve.secrets.privacy import PRIVACY_KINDS, Privacy
-from reeve.secrets.spans import Span, anchored, to_bytes, to_text
+from reeve.secrets.spans import Span, anchored, character_start, to_bytes, to_text
+from reeve.secrets.stream import Stream, Window
 from reeve.secrets.values import is_distinctive
 
-# Text is judged a block at a time, with context on both sides. Where a block ends depends on the text alone, never on
-# how it arrived, which is why every chunking gives the same output.
-BLOCK = 1 << 20
-CONTEXT = 64 << 10
-MAX_LESSONS = 4000  # values that one text can teach; further ones are still hidden where they are detected
+# What one text can teach. Further values, and longer ones, are still hidden wherever they are detected.
+MAX_LESSONS = 4000
 MAX_LESSON_BYTES = 16 << 10
 
 
@@ -30,12 +29,19 @@ class Secret(Struct, frozen=True):
     placeholder: str
     kind: str
     value: str  # exactly the text that was replaced
-    derived_from: tuple[str, ...] = ()  # the placeholders of the other known values that it encodes or contains
+    derived_from: str = ""  # the placeholder of a known value that it encodes or contains
 
 
 class Redacted(Struct, frozen=True):
     text: str
     secrets: tuple[Secret, ...]
+
+
+class _Reading(Struct):
+    """What is kept from block to block of one text."""
+
+    secrets: dict[str, Secret] | None  # None for a stream, which may never end
+    lessons: int = 0
 
 
 class Redactor:
@@ -44,8 +50,10 @@ class Redactor:
     def __init__(self, key: bytes) -> None:
         self._key = key
         self._secrets: dict[str, Secret] = {}
-        self._sources: dict[str, tuple[str, ...]] = {}
         self._known = Known()
+        self._declared: set[str] = set()
+        self._withheld: set[str] = set()
+        self._origins: dict[str, str] = {}  # of the known values that hold a declared one
         self._patterns: dict[str, str] = {}
         self._compiled: list[tuple[str, Any]] = []
         self._privacy: Privacy | None = None
@@ -57,24 +65,39 @@ class Redactor:
             self._patterns = dict(patterns)
         self._privacy = privacy
 
-    def learn(self, value: str, kind: str, *, declared: bool = False) -> Secret:
-        """Hide `value` from now on. Unless it is `declared`, a weak one is hidden only where it stands as a secret."""
+    def learn(self, value: str, kind: str, *, declared: bool = False, withheld: bool = False) -> Secret:
+        """Hide `value` from now on. Unless it is `declared`, a weak one is hidden only where it stands as a secret.
+
+        `withheld` declares a value that must never be restored. Whatever holds it names it in `derived_from`, even if
+        it holds other known values too.
+        """
+        declared |= withheld
         if kind in PRIVACY_KINDS and not declared:
             return self._name(value, kind)
-        secret = self._secrets[value] = self._name(value, _secret_kind(kind))
-        if declared or is_distinctive(to_bytes(value)):
-            self._known.add(value, secret.kind, secret.placeholder)
+        secret = self._remember(value, _secret_kind(kind), declared)
+        if declared:
+            self._declared.add(secret.placeholder)
+        if withheld:
+            self._withheld.add(secret.placeholder)
+        if (decoded := from_base64(to_bytes(value))) and not PLACEHOLDER.search(decoded):
+            self._remember(decoded.strip(), secret.kind, declared=False)
         return secret
 
     def redact(self, text: str, *, before: str = "", after: str = "") -> Redacted:
         """`before` and `after` are searched but not returned. A secret that straddles an edge is replaced whole."""
         secrets: dict[str, Secret] = {}
-        stream = Stream(self, before=before, secrets=secrets)
+        stream = Stream(partial(self._replacements, _Reading(secrets)), before)
         redacted = stream.feed(text) + stream.finish(after=after)
         return Redacted(redacted, tuple(secrets.values()))
 
-    def stream(self) -> "Stream":
-        return Stream(self)
+    def stream(self) -> Stream:
+        return Stream(partial(self._replacements, _Reading(None)))
+
+    def _remember(self, value: str, kind: str, declared: bool) -> Secret:
+        secret = self._secrets[value] = self._name(value, kind)
+        if declared or is_distinctive(to_bytes(value)):
+            self._known.add(value, secret.kind, secret.placeholder)
+        return secret
 
     def _name(self, value: str, kind: str) -> Secret:
         private = kind in PRIVACY_KINDS
@@ -84,105 +107,48 @@ class Redactor:
         digest = hmac.digest(self._key, (b"private:" if private else b"secret:") + to_bytes(value), "sha256")
         return Secret(f"REEVE_SECRET_{kind}_{digest[:6].hex()}", kind, value)
 
+    def _replacements(self, reading: _Reading, window: Window) -> Iterator[tuple[int, int, str]]:
+        data = window.data
+        placeholders = _placeholders(data)
+        spans = _clear_of(placeholders, self._detect(data))
+        if window.mid_secret and (rest := anchored(rb"""[^\s"']+""").match(data, window.start)):
+            spans = [Span(*rest.span(), "secret"), *(span for span in spans if span.end > rest.end())]
+        for span in spans:
+            is_whole = not (window.continues and span.end == len(data))
+            if is_whole and span.end - span.start <= MAX_LESSON_BYTES and reading.lessons < MAX_LESSONS:
+                value = to_text(data[span.start : span.end])
+                if value not in self._secrets:
+                    reading.lessons += 1
+                    self.learn(value, span.kind)
+        spans += _clear_of(placeholders, self._known.find(data) + (self._privacy.find(data) if self._privacy else []))
+        for start, end, group in _overlapping(spans):
+            if end > window.start and start < window.end:
+                secret = self._secret(to_text(data[start:end]), group)
+                if reading.secrets is not None:
+                    reading.secrets[secret.placeholder] = secret
+                yield start, end, secret.placeholder
+
     def _detect(self, data: bytes) -> Iterator[Span]:
         for kind, pattern in self._compiled:
             for match in pattern.finditer(data):
                 start, end = match.span(1 if pattern.groups else 0)
                 if start < end:
-                    yield Span(start, end, kind)
+                    yield Span(character_start(data, start), character_start(data, end), kind)
         yield from detect(data)
 
-    def _recognise(self, data: bytes) -> list[Span]:
-        return self._known.find(data) + (self._privacy.find(data) if self._privacy else [])
-
-    def _secret(self, data: bytes, group: list[Span], start: int, end: int) -> Secret:
+    def _secret(self, value: str, group: list[Span]) -> Secret:
         """The secret that stands for overlapping spans. It is private only if they all are."""
         widest = max(group, key=lambda span: (span.kind not in PRIVACY_KINDS, span.end - span.start))
-        secret = self._name(to_text(data[start:end]), widest.kind)
-        direct = {span.source for span in group if span.source}
-        sources = direct.union(*(self._sources.get(source, ()) for source in direct)) - {secret.placeholder}
+        secret = self._name(value, widest.kind)
+        sources = {self._origins.get(span.source, span.source) for span in group} - {"", secret.placeholder}
+        if value in self._secrets:  # it is a secret in its own right, whatever was detected inside it
+            sources &= self._declared
         if not sources:
             return secret
-        derived_from = tuple(sorted(sources))
-        if secret.value in self._secrets:
-            self._sources[secret.placeholder] = derived_from
-        return structs.replace(secret, derived_from=derived_from)
-
-
-class Stream:
-    """Redacts text that arrives in pieces, holding back at most a block and its context."""
-
-    def __init__(self, redactor: Redactor, *, before: str = "", secrets: dict[str, Secret] | None = None) -> None:
-        self._redactor = redactor
-        self._secrets = secrets
-        self._buffer = bytearray(to_bytes(before[-CONTEXT:]))
-        self._done = len(self._buffer)  # what precedes this is context
-        self._lessons = MAX_LESSONS
-        self._unfinished = ""  # the kind of a secret that ran past the end of the last window
-
-    def feed(self, text: str) -> str:
-        parts = []
-        for start in range(0, len(text), CONTEXT):
-            self._buffer += to_bytes(text[start : start + CONTEXT])
-            while len(self._buffer) > self._done + BLOCK + CONTEXT:
-                cut = _whole(self._buffer, self._done + BLOCK)
-                parts.append(self._release(cut, _whole(self._buffer, self._done + BLOCK + CONTEXT), more=True))
-        return "".join(parts)
-
-    def flush(self) -> str:
-        """Release the complete lines now, for a live source that has gone quiet. Later text cannot inform them."""
-        cut = self._buffer.rfind(b"\n") + 1
-        return self._release(cut, cut) if cut > self._done else ""
-
-    def finish(self, *, after: str = "") -> str:
-        cut = len(self._buffer)
-        self._buffer += to_bytes(after[:CONTEXT])
-        return self._release(cut, len(self._buffer), last=True) if cut > self._done else ""
-
-    def _release(self, cut: int, limit: int, *, more: bool = False, last: bool = False) -> str:
-        """Redact up to `cut`, or to the end of a secret that crosses it, judging by the text up to `limit`."""
-        data = bytes(self._buffer[:limit])
-        parts, position = [], self._done
-        spans, self._unfinished = self._spans(data, limit if more else -1), ""
-        for start, end, group in _overlapping(spans):
-            if end <= position or start >= cut:
-                continue
-            secret = self._redactor._secret(data, group, start, end)
-            if self._secrets is not None:
-                self._secrets[secret.placeholder] = secret
-            parts += data[position:start], secret.placeholder.encode()
-            position = end
-            if more and end == limit:
-                self._unfinished = secret.kind
-        parts.append(data[position:cut])
-        if not last:
-            position = max(position, cut)
-            dropped = _whole(data, max(0, position - CONTEXT))
-            del self._buffer[:dropped]
-            self._done = position - dropped
-        else:
-            self._done = len(self._buffer)
-        return to_text(b"".join(parts))
-
-    def _spans(self, data: bytes, open_end: int) -> list[Span]:
-        placeholders = _placeholders(data)
-        found = _clear_of(placeholders, self._redactor._detect(data))
-        found = [span._replace(start=_whole(data, span.start), end=_whole(data, span.end)) for span in found]
-        for span in found:
-            if span.end != open_end and span.end - span.start <= MAX_LESSON_BYTES:
-                self._teach(data[span.start : span.end], span)
-        if self._unfinished and (rest := anchored(rb"""[^\s"']+""").match(data, self._done)):
-            found = [span for span in found if span.end > rest.end()] + [Span(*rest.span(), self._unfinished)]
-        return found + _clear_of(placeholders, self._redactor._recognise(data))
-
-    def _teach(self, value: bytes, span: Span) -> None:
-        text = to_text(value)
-        if self._lessons <= 0:
-            return
-        self._lessons -= text not in self._redactor._secrets
-        self._redactor.learn(text, span.kind)
-        if span.encoded and (decoded := from_base64(value)) and not PLACEHOLDER.search(decoded):
-            self._redactor.learn(decoded.strip(), span.kind)
+        source = max(sources, key=lambda name: (name in self._withheld, name in self._declared, name))
+        if value in self._secrets and secret.placeholder not in self._withheld:
+            self._origins[secret.placeholder] = source
+        return structs.replace(secret, derived_from=source)
 
 
 def _secret_kind(name: str) -> str:
@@ -201,13 +167,6 @@ def _compile(kind: str, pattern: str) -> Any:
         raise ConfigError(
             f"The secret pattern `{kind}` is not valid: {reason}. Use RE2 syntax, without look-around."
         ) from None
-
-
-def _whole(data: bytes | bytearray, position: int) -> int:
-    """`position`, moved back to the start of the character that it falls in."""
-    while position < len(data) and data[position] & 0xC0 == 0x80:
-        position -= 1
-    return position
 
 
 def _placeholders(data: bytes) -> list[tuple[int, int]]:

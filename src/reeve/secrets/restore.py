@@ -8,6 +8,7 @@ from reeve.core.bash import parse
 from reeve.core.errors import ReeveError
 from reeve.core.placeholders import PLACEHOLDER, placeholders_in
 from reeve.secrets.encodings import ansi_c
+from reeve.secrets.hazards import Hazard, hazards
 from reeve.secrets.spans import anchored, to_bytes, to_text
 
 _Edit = tuple[int, int, bytes]
@@ -15,14 +16,13 @@ _END_OF_TEXT = b"REEVE_END_OF_TEXT"
 
 
 def restore_text(text: str, values: Mapping[str, str]) -> str:
-    """One pass, so that a value that looks like a placeholder stays as it is."""
-    _require(text, values)
-    return PLACEHOLDER.sub(lambda match: values[match[0]], text)
+    """One pass, so that a value that looks like a placeholder stays as it is. So do placeholders without a value."""
+    return PLACEHOLDER.sub(lambda match: values.get(match[0], match[0]), text)
 
 
 def restore_script(script: str, values: Mapping[str, str]) -> str:
     """A bash script that holds each value in an unexported variable, and expands it where the placeholder stood."""
-    placeholders = _require(script, values)
+    placeholders = placeholders_in(script)
     if not placeholders:
         return script
     source = to_bytes(script)
@@ -30,8 +30,16 @@ def restore_script(script: str, values: Mapping[str, str]) -> str:
     if root.has_error:
         raise _refusal(placeholders[0], "the script could not be parsed", "Correct or simplify its syntax.")
     for placeholder in placeholders:
+        if placeholder not in values:
+            raise _refusal(placeholder, "it stands for no known value", "Copy the placeholder exactly as it was shown.")
         if "\0" in values[placeholder]:
             raise _refusal(placeholder, "its value holds a NUL byte", "Write it to a file with `write_file`.")
+    try:
+        hazard = next(hazards(source, root, values), None)
+    except RecursionError:
+        hazard = Hazard(placeholders[0], "the script nests too deeply to follow", "Split it into simpler commands.")
+    if hazard:
+        raise _refusal(*hazard)
     edits: list[_Edit] = []
     quoted_bodies: dict[int, Node] = {}
     for match in anchored(PLACEHOLDER.pattern.encode()).finditer(source):
@@ -45,14 +53,6 @@ def restore_script(script: str, values: Mapping[str, str]) -> str:
         edits += _unquoted(source, body)
     definitions = "".join(f"{_variable(name)}=$'{ansi_c(values[name])}'; " for name in placeholders)
     return definitions + to_text(_edited(source, edits))
-
-
-def _require(text: str, values: Mapping[str, str]) -> tuple[str, ...]:
-    placeholders = placeholders_in(text)
-    for placeholder in placeholders:
-        if placeholder not in values:
-            raise _refusal(placeholder, "it stands for no known value", "Copy the placeholder exactly as it was shown.")
-    return placeholders
 
 
 def _refusal(placeholder: str, reason: str, advice: str) -> ReeveError:
@@ -76,6 +76,8 @@ def _expansion(source: bytes, node: Node, start: int, end: int) -> _Edit:
         first -= 1
     escaped = (start - first) % 2
     match node.type:
+        case "raw_string" | "ansi_c_string" if node.parent and node.parent.type == "expansion":
+            pass  # whether these quote depends on the operator, and on the quotes around it
         case "raw_string":
             return start, end, b"'\"%s\"'" % reference
         case "ansi_c_string":
@@ -86,7 +88,7 @@ def _expansion(source: bytes, node: Node, start: int, end: int) -> _Edit:
             return start - escaped, end, b'"%s"' % reference
     raise _refusal(
         source[start:end].decode(),
-        "it stands where the shell expects a name, not a value",
+        "it does not stand where the shell plainly expects a value",
         "Write it as it is, with no `$` before it, as an argument or the value of an assignment.",
     )
 

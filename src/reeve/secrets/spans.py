@@ -12,7 +12,6 @@ class Span(NamedTuple):
     end: int
     kind: str
     source: str = ""  # the placeholder of the known value that these bytes are, or encode
-    encoded: bool = False  # base64 by definition, so what it decodes to is a secret too
 
 
 def to_bytes(text: str) -> bytes:
@@ -21,6 +20,13 @@ def to_bytes(text: str) -> bytes:
 
 def to_text(data: bytes) -> str:
     return data.decode("utf-8", "surrogatepass")
+
+
+def character_start(data: bytes | bytearray, position: int) -> int:
+    """`position`, moved back to the start of the character that it falls in."""
+    while position < len(data) and data[position] & 0xC0 == 0x80:
+        position -= 1
+    return position
 
 
 def line_start(data: bytes, position: int, reach: int) -> int:

@@ -1,9 +1,29 @@
 """Judging a value by its looks: a word, a reference, a mask, or something generated."""
 
-from reeve.secrets.spans import anchored
+from reeve.secrets.spans import anchored, linear
 
 _PIECE = rb"(?:[A-Z]{0,5}[a-z]{2,}+(?:[A-Z][a-z]{2,}+|Id|Db|Of|To)*+(?:[A-Z]{2,4})?|[A-Z]{2,}+|[A-Za-z])?\d*+"
 _JARGON = rb"(?i)k[38]s|e2e|i18n|2fa|https?|ssl|tls|ssh|sql|smtp|jwt|kms|dns|cfg|pwd|psk|gpg|csrf"
+_NOTHING = frozenset(
+    b"""true false yes no on off none null nil undefined empty unset not n/a na required optional enabled disabled
+    redacted hidden masked filtered sensitive omitted removed scrubbed data+omitted todo tbd fixme string str bytes
+    int bool boolean number any object text varchar secretstr await new lambda function all files compat prompt ask
+    always never auto unknown missing invalid expired incorrect ok set present absent on_create include same-origin
+    omit md5 scram-sha-256 bearer basic oauth2 jwt opaque placeholder example""".split()
+)
+# Ways to point at a secret, or to stand in for one.
+_STAND_IN = b"|".join(
+    (
+        rb"\\?\$(?:[{(]|[A-Z_][A-Z0-9_]*(?:$|[^a-z])|\$?[a-z_]+(?:[A-Z][a-z]+)*(?:$|[.\[:/-])|\d$|__|ANSIBLE_VAULT)",
+        rb".*(?:\$\{|\{\{|\$\([\w ]|<%|#\{\w+\})|`|\(\(|%\(|%\{|%[sdvq]$|%\w+%$|\{[\w.\[\]'\"]*\}$|@\w+@$|__\w+__$",
+        rb"<[^<>]*(?:>|$)|\[[A-Za-z *_-]+\]$|\([a-z ]+\)?$|![A-Za-z]+(?:$| )|[*&][a-z_-]+$|[\[{(|>]+[-+]?$",
+        rb"(?i:ENC[\[(]|\{cipher\}|vault:|op://|ref\+|arn:aws|env:|file:|ssm:|secret:|@Microsoft\.|projects/)",
+        rb"[a-z][a-z0-9+]*://|[A-Z]:\\|.*(?:\*{3}|[xX]{5}|\.{3}$|\xe2\x80[\xa2\xa6])|[^A-Za-z0-9\x80-\xff]+$|x+$",
+        rb"(?i:(?:your|insert|enter|replace)[-_ ][a-z_ -]+$|[a-z_-]+[-_]here$|[*_-]*redacted|VALUE_SPECIFIED_IN)",
+        rb"\d{4}-\d\d-\d\d(?:$|[T ])|\d+(?:ms|[smhd])$|\d+ bytes$|(?:sha\d+|SHA256|MD5):",
+    )
+)
+_PATH = rb"(?:~|\.\.?)?(?:/[\w.@-]+){1,}/?|[\w./-]+\.(?:pem|key|crt|json|ya?ml|txt|p12|jks|pub|gpg|env|conf|sh|py)"
 
 
 def is_wordy(value: bytes) -> bool:
@@ -11,17 +31,43 @@ def is_wordy(value: bytes) -> bool:
     if len(value) > 200:
         return False
     pieces = anchored(rb"[-_./:@ ]+").split(anchored(_JARGON).sub(b"-", value))
-    if not all(anchored(_PIECE).fullmatch(piece) for piece in pieces):
+    if not all(map(anchored(_PIECE).fullmatch, pieces)):
         return False
-    letters = b"".join(pieces).translate(None, b"0123456789").lower()
-    vowels = len(letters) - len(letters.translate(None, b"aeiouy"))
-    return vowels * 5 >= len(letters) - 3 and not any(
-        anchored(rb"[b-df-hj-np-tv-xz]{6}").search(piece) for piece in pieces
-    )
+    letters = b"-".join(pieces).translate(None, b"0123456789").lower()
+    consonants = len(letters.translate(None, b"aeiouy-"))
+    vowels = len(letters) - consonants - letters.count(b"-")
+    return consonants <= vowels * 4 + 3 and not anchored(rb"[b-df-hj-np-tv-xz]{6}").search(letters)
+
+
+def is_literal(value: bytes) -> bool:
+    """Whether it could be a secret at all, rather than a keyword, a variable, a template, a path or a mask."""
+    if len(value) < 3 or value.lower() in _NOTHING or (len(value) < 4 and value.isdigit()):
+        return False
+    if linear(rb"^(?:" + _STAND_IN + rb")").search(value[:200]):
+        return False
+    is_path = len(value) < 300 and anchored(_PATH).fullmatch(value)
+    return not (is_path and (is_wordy(value) or value.islower()))
+
+
+def is_unusual(value: bytes) -> bool:
+    """Whether it is a literal and no ordinary word or name."""
+    return len(value) >= 6 and is_literal(value) and not is_wordy(value)
+
+
+def is_generated(value: bytes, shortest: int = 12) -> bool:
+    """Whether it looks drawn at random: one word that keeps changing between letter cases and digits."""
+    if len(value) < shortest or len(set(value)) < 6 or not anchored(rb"[!-~]+").fullmatch(value):
+        return False
+    words = anchored(rb"(?<![A-Za-z0-9])[a-z]{3,}+(?=[-_./:@]|$)").findall(value)
+    return sum(map(len, words)) * 3 < len(value) and is_unusual(value)
 
 
 def is_distinctive(value: bytes) -> bool:
     """Whether the value is unlikely to turn up in ordinary text, and so can be hidden everywhere."""
     if len(value) < 8 or len(set(value)) < 5:
         return False
-    return len(value) >= 16 or not is_wordy(value) or (value[-3:].isdigit() and not value.isdigit())
+    if not is_wordy(value):
+        return not anchored(rb"[a-z+]+://[^@?\s]*").fullmatch(value)
+    if anchored(rb"[./]").search(value):  # a host or a path
+        return False
+    return len(value) >= 20 or (len(value) >= 12 and value.isalnum() and not value.isalpha())

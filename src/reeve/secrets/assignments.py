@@ -1,0 +1,172 @@
+"""Secrets written as a name, a separator and a value, in any syntax."""
+
+from collections.abc import Iterator
+
+from reeve.secrets.names import HINT, Claim, claim, holds_secret, words_of
+from reeve.secrets.spans import Span, anchored, line_end, line_start, linear
+from reeve.secrets.values import is_generated, is_literal, is_wordy
+
+TRIGGER = HINT + rb"""[\w.-]*(?:\\*["']|&quot;)?\]?[ \t]*(?:[:=>]|\?=|%3D)"""
+LINE_PREFIX = rb"(?:\xef\xbb\xbf)?(?:[\w./@-]+[:-]\d+[:-]|[\w.@-]*[./][\w./@-]+:|\d+[:-]| *\d+\t)?[-+<>~#; \t]*"
+
+_SEPARATOR = rb"""([\w.-]++)(\\*+["']|&quot;)?\]?([ \t]*+)(:=|=>|===?|::|\?=|%3D|[:=>])([ \t]*+)"""
+_OPENING = rb"""(?:[bruNf@]|!!(?:str|binary) |&\w+ )?("{3}(?=[^"\s])|\\*+["']|&quot;)"""
+_LEADING = LINE_PREFIX + rb"(?:export |ENV |ARG |Environment=|set |[\w./-]+ +\| +)?"
+_REACH = 300
+
+
+def find(data: bytes, start: int, end: int) -> Iterator[Span]:
+    covered = 0
+    for match in linear(rb"[\w.-]*" + TRIGGER).finditer(data, start, end):
+        parts = anchored(_SEPARATOR).match(data, match.start())
+        if not parts or match.start() < covered:
+            continue
+        name = _name(data, parts.start(), parts[1])
+        if not claim(name):
+            continue
+        for first, last in _values(data, name, parts.start(), parts.end(), parts.groups(b"")[1:]):
+            covered = max(covered, last) if last - first > _REACH else covered
+            if found := holds_secret(name, data[first:last]):
+                covered = max(covered, last)
+                yield Span(first, last, found.value)
+
+
+def _name(data: bytes, position: int, word: bytes) -> bytes:
+    """The name, with the word before it where it belongs, as in `API key:` and `checksum/secret:`."""
+    if data[position - 1 : position] == b"\\":
+        return word[1:]
+    mark = data[position - 1 : position]
+    if mark == b"/" or (mark == b" " and word.lower() in (b"key", b"token")):
+        previous = anchored(rb"[A-Za-z]+[ /]$").search(data[max(0, position - 16) : position])
+        return previous[0] + word if previous else word
+    return word[-80:]
+
+
+def _values(
+    data: bytes, name: bytes, key_start: int, position: int, syntax: tuple[bytes, ...]
+) -> Iterator[tuple[int, int]]:
+    quote, gap, sign, space = syntax
+    before = data[line_start(data, key_start, _REACH) : key_start]
+    if sign == b">":
+        element = anchored(rb"\s{0,80}(?:<!\[CDATA\[(.{1,512}?)\]\]>|([^<\s](?:[^<\n]*[^<\s])?))\s{0,80}</")
+        if anchored(rb"<(?:\w+:)?$").search(before[-20:]) and (text := element.match(data, position)):
+            yield text.span(text.lastindex or 0)
+    elif sign == b"=" and space and not gap and not quote:
+        return  # an empty value, followed by something else
+    elif quoted := _quoted(data, position, before, bool(quote)):
+        yield quoted
+        arrow = anchored(rb'" -> "([^"\n]+)"').match(data, quoted[1])
+        if arrow:
+            yield arrow.span(1)
+    elif anchored(rb"\[|[|>][-+]?\r?\n|\r?\n|<<-?[A-Z]+\r?\n").match(data, position):
+        yield from _nested(data, position, len(before))
+    elif bare := _bare(data, name, position, before, syntax):
+        yield bare
+
+
+def _quoted(data: bytes, position: int, before: bytes, quoted_key: bool) -> tuple[int, int] | None:
+    opening = anchored(_OPENING).match(data, position)
+    if not opening:
+        return None
+    mark, start = opening[1], opening.end()
+    if not quoted_key and len(mark) == 1 and before.count(mark) % 2 and not data[start : start + 1].isalnum():
+        return start, start  # the mark closes a string that ends in the name, as in `input("Password: ")`
+    body = {
+        b'"': rb'(?:[^"\\\n]|\\.)*+',
+        b"'": rb"(?:[^'\n]|'\\''|''(?=.)|(?<=\\)'(?=[^\n']*'))*+",
+        b'\\"': rb'(?:[^"\\\n]|\\\\\\.|\\[^"])*+',
+        b"&quot;": rb"[^&\n]*+",
+    }.get(mark, rb"""[^"'\\\n]*+""")
+    match = anchored(body).match(data, start)
+    return match and (start, match.end() - match[0].endswith(b"\r"))
+
+
+def _nested(data: bytes, position: int, indent: int) -> Iterator[tuple[int, int]]:
+    """A list of values, or a value on the lines below its name."""
+    if listed := anchored(rb"""\[(?:\s*+(?:"[^"\n]*+"|'[^'\n]*+'),?){1,200}""").match(data, position):
+        items = anchored(rb"""["']([^"'\n]*)["']""").finditer(data, *listed.span())
+        yield from (item.span(1) for item in items if is_generated(item[1]))
+        return
+    if single := anchored(rb"\[([^\s\[\]]+)\]").match(data, position):
+        yield from [single.span(1)] if is_generated(single[1]) else []
+        return
+    is_block = data[position : position + 1] in b"|><"
+    start, lines = line_end(data, position) if data[position : position + 1] != b"[" else len(data), []
+    pattern = anchored(rb"""([-+]?[ \t]++|(?=- ))(- )?["']?([^\s"']++)["']?\r?(?:\n|\Z)""")
+    while (line := pattern.match(data, start)) and (line[2] or len(line[1]) > indent) and line[3][-1:] != b":":
+        lines.append(line)
+        start = line.end()
+    if is_block and lines:
+        if not lines[0][3].startswith((b"$ANSIBLE", b"-----")):
+            yield from (line.span(3) for line in lines)
+    else:
+        yield from (line.span(3) for line in lines if is_generated(line[3]))
+
+
+def _bare(data: bytes, name: bytes, start: int, before: bytes, syntax: tuple[bytes, ...]) -> tuple[int, int] | None:
+    """An unquoted value. How far it runs, and how much a plain word counts for, depends on what surrounds it."""
+    quote, gap, sign, space = syntax
+    leading = not quote and bool(anchored(_LEADING).fullmatch(before))
+    match = anchored(_extent(before, sign, leading)).match(data, start)
+    if not match:
+        return None
+    value = match[0] if leading else _trimmed(match[0])
+    end = start + len(value)
+    after = data[end : end + 2]
+    if leading and (rest := anchored(rb"(?: [\w!%*+.^~@$&,-]++){1,24}(?=\r?\n|\Z| +#)").match(data, end)):
+        is_phrase = bool(anchored(rb"(?i)phrase|mnemonic").search(name))
+        if is_phrase or (space and claim(name) is Claim.PASSWORD):
+            return (start, rest.end()) if is_literal(value) else None
+    if leading and space and value.endswith((b",", b";")):
+        value, end, after = value[:-1], end - 1, value[-1:]
+    if sign == b":" and not space:
+        # An image tag, an ARN, a port or a grep prefix, unless the value leaves no doubt.
+        sure = is_generated(value, 8) and not before.endswith((b"/", b":")) and b":" not in value
+        return (start, end) if sure else None
+    if _is_code(name, value, spaced=bool(gap or quote) or sign != b"=", after=after, leading=leading):
+        return None
+    in_prose = sign != b"=" and not leading and after[:1] not in (b",", b"}") and after != b" }"
+    if (in_prose or name == b"PASS") and is_wordy(value.rstrip(b".")) and not value[-1:].isdigit():
+        return None
+    return None if sign == b"::" and not space else (start, end)
+
+
+def _extent(before: bytes, sign: bytes, leading: bool) -> bytes:
+    if sign == b"%3D":
+        return rb"""(?:(?!%26)[^\s&"'])++"""
+    if leading:
+        return rb"(?:(?!;[\w ]{1,30}=|\\n)[^\s\x00])++"
+    if before.endswith((b"?", b"&", b"&amp;", b"\\u0026")):
+        return rb"""[^\s&"'<>\\]++"""
+    return rb"""(?:(?!;[\w ]{1,30}=|[,&][\w.-]{1,30}=[^=]|</|\\[nrt"])[^\s"'`\x00])++"""
+
+
+def _trimmed(value: bytes) -> bytes:
+    """Without the punctuation of the text around it."""
+    value = value.rstrip(b",;\\")
+    for opening, closing in (b"()", b"[]", b"{}", b"()"):
+        if value.count(opening) < value.count(closing):
+            value = value.rstrip(bytes([closing])).rstrip(b",;")
+    return value
+
+
+def _is_code(name: bytes, value: bytes, *, spaced: bool, after: bytes, leading: bool) -> bool:
+    """Whether an unquoted value is an expression: a call, an index, an attribute or a variable."""
+    head = anchored(rb"[&*!]?([A-Za-z_][\w.]*+(?:(?:::|->|\?\.)[\w.]++)*+)([(\[<]|[!?]?$)").match(value)
+    if not head or not is_wordy(head[1].replace(b"->", b".").replace(b"?", b"")):
+        return False
+    if head[2] in (b"(", b"[", b"<"):
+        return len(head[1]) > 3 or value[-1:] in b")]>"
+    if name.isupper() and not spaced:
+        return False
+    punctuated = after[:1] in (b",", b")", b";")
+    if b"." in value:
+        return (
+            all(len(part) > 1 for part in value.split(b".")[1:])
+            and sum(map(str.isupper, value.decode())) < 5
+            or (value.split(b".")[-1].isupper())
+        )
+    if value[-1:].isdigit():
+        return False
+    names_a_secret = bool(claim(value)) and (len(words_of(value)) > 1 and spaced or not leading or b"." in name)
+    return punctuated or (names_a_secret and b"." not in name) or name.startswith((b"self.", b"this."))

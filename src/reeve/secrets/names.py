@@ -1,0 +1,124 @@
+"""Judging a value by the name that it goes by."""
+
+import re
+from enum import Enum
+from functools import lru_cache
+
+from reeve.secrets.values import is_generated, is_literal, is_unusual, is_wordy
+
+# Every name that `claim` accepts holds one of these.
+HINT = rb"(?i:pass|pw|secret|token|key|cred|auth|salt|pepper|psk|cookie|session|jwt|mnemonic|community|_pat\b|webhook)"
+
+
+class Claim(Enum):
+    """How sure a name is that its value is a secret. The value is the placeholder's kind."""
+
+    PASSWORD = "password"  # any literal
+    TOKEN = "token"  # any literal but the name of something else
+    MAYBE = "secret"  # only what looks generated
+
+
+_PASSWORD = r"(?<!no)pass(word|wd|phrase|code|wort)$|pwd$|^(db|root|bind|admin|user|ssh|store|key|require|smtp|sql|auth|mysql|redis|ftp|mail|pg)?(pass|pw)$|^(psk|mnemonic)$"
+_TOKEN = r"(secret|token)$|^(credentials?|creds|salt|pepper|jwt|masterauth)$"
+_MAYBE = frozenset("auth pat cookie session sessionid community webhook passwords secrets tokens keys".split())
+_SECRET_KEYS = frozenset(
+    """api access secret private priv encryption encrypt enc signing sign master license licence account auth app
+    application client shared preshared session hmac jwt crypto cipher aes fernet subscription service admin write
+    integration routing storage webhook unseal recovery root ingest gossip tls security role deploy consumer
+    passphrase""".split()
+)
+_PUBLIC_KEYS = frozenset(
+    """public pub publishable site cache partition sort hash range idempotency foreign host kms gpg pgp row dedup
+    object s3 bucket label tag topology project issue lock unique message group index correlation authorized trusted
+    apt search query shard ssh fingerprint""".split()
+)
+_PUBLIC_TOKENS = frozenset(
+    "next page continuation continue pagination idempotency request sync change resume lock forward backward".split()
+)
+_ABOUT_A_SECRET = frozenset(
+    """existing external pull proxy fastcgi uwsgi grpc scgi has use require show update ask allow""".split()
+)
+# Words that can follow the name of a secret without changing what it is.
+_FORMS = frozenset(
+    """value val data b64 base64 base hex plain plaintext text string str raw hash hashed encoded encrypted old new
+    prod production staging dev test live current previous primary secondary v confirm confirmation wo""".split()
+)
+_ATTRIBUTES = frozenset(
+    """name names id ids arn ref path file filename dir url uri endpoint host port type kind ttl length size count
+    version algorithm alg method mode policy format header prefix suffix user username email accessor fingerprint
+    thumbprint checksum sha digest etag uid uuid guid hint at time date expiry expires expiration timeout provider
+    source store vault class issuer audience scope domain command cmd regex pattern identifier selector namespace
+    location service server image tag revision label md pub public""".split()
+)
+
+
+def words_of(name: bytes) -> list[str]:
+    return [word.lower() for word in re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+", name[-80:].decode("latin-1"))]
+
+
+@lru_cache(maxsize=4096)
+def claim(name: bytes) -> Claim | None:
+    """What a name such as `DB_PASSWORD`, `clientSecret` or `token_url` says about its value."""
+    words = words_of(re.sub(rb"(?i)[_.-]?b(ase)?64$", b"", name))
+    while len(words) > 1 and words[-1] in _FORMS:
+        words.pop()
+    if not words or words[0] == "checksum" or name in (b"ClientToken", b"OLDPWD") or name.endswith(b"PublicKeyToken"):
+        return None
+    last, previous = words[-1], words[-2] if len(words) > 1 else ""
+    if previous in _ABOUT_A_SECRET and name != b"proxy_password" and (previous != "proxy" or last == "pass"):
+        return None
+    if last == "id" and previous in ("secret", "session"):
+        return Claim.MAYBE
+    if name == b"PASS" or re.search(_TOKEN, last):
+        return None if previous in _PUBLIC_TOKENS else Claim.TOKEN
+    if re.search(_PASSWORD, last):
+        return Claim.PASSWORD
+    if last.endswith("key"):
+        qualifier = last.removesuffix("key") or previous
+        return Claim.TOKEN if qualifier in _SECRET_KEYS else None if qualifier in _PUBLIC_KEYS else Claim.MAYBE
+    if last in _MAYBE:
+        return None if previous in _PUBLIC_KEYS else Claim.MAYBE
+    inner = any(re.search(f"{_PASSWORD}|{_TOKEN}|^apikey$", word) for word in words) or {"api", "key"} <= set(words)
+    return Claim.MAYBE if inner and last not in _ATTRIBUTES else None
+
+
+def holds_secret(name: bytes, value: bytes) -> Claim | None:
+    """The name's claim, if the value bears it out."""
+    match found := claim(name):
+        case Claim.PASSWORD:
+            accepted = is_literal(value) and not _is_sentence(name, value)
+        case Claim.TOKEN:
+            accepted = (is_unusual(value) and b" " not in value) or _is_weak_token(name, value)
+        case Claim.MAYBE:
+            accepted = is_generated(value, 16) and not _is_identifier(name, value)
+        case _:
+            accepted = False
+    return found if accepted else None
+
+
+def _is_sentence(name: bytes, value: bytes) -> bool:
+    words = value.rstrip(b".!?:").replace(b",", b"").split()
+    if len(words) < 2 or re.search(rb"(?i)phrase|mnemonic", name):
+        return False
+    return sum(map(is_wordy, words[:8])) * 4 >= len(words[:8]) * 3
+
+
+def _is_weak_token(name: bytes, value: bytes) -> bool:
+    """`JWT_SECRET=dev-signing` is a secret; `secret: orders-db` and `API_TOKEN=GITHUB_TOKEN` are names."""
+    if len(value) < 6 or not is_literal(value) or re.search(rb"[ /:]|^[A-Z]+(_[A-Z]+)+$|^\d{1,9}$", value):
+        return False
+    words = words_of(name)
+    if {"tls", "ssl", "cert", "routing", "service", "app", "role", "storage", "credentials", "creds"} & set(words[-2:]):
+        return words[-1] == "secret" and words[-2] == "app"
+    if name.isupper() and len(words) > 1:
+        return True
+    if value.isalnum() and not value.isalpha():
+        return True
+    return len(words) > 1 and words[-2] in _SECRET_KEYS and (value.isalpha() or words[-2] in ("client", "jwt"))
+
+
+def _is_identifier(name: bytes, value: bytes) -> bool:
+    """Under so vague a name as `key` or `session`, a UUID, a path or a digest names something."""
+    if len(words_of(name)) > 1 and not re.search(rb"(?i)session", name):
+        return False
+    return bool(re.search(rb"^[0-9a-f]{8}-[0-9a-f]{4}-|^[a-z]+[/:_-]|\.[a-z]{2,4}$|^AAAA[BCE]", value))
