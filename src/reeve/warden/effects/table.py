@@ -9,7 +9,7 @@ from reeve.core.actions import Effect
 _FLAG = r"[-+]\S*"
 _RANGE = r"(?:\d+|\d+\.\.\d*)"
 Flags = Annotated[str, Meta(pattern=rf"^\s*(?:{_FLAG}(?:\s+|$))*$")]
-Selector = Annotated[str, Meta(pattern=rf"^\s*(?:(?:{_FLAG}|{_RANGE}|\*|last|stdin)(?:\s+|$))*$")]
+Selector = Annotated[str, Meta(pattern=rf"^\s*(?:(?:{_FLAG}|{_RANGE}|\w+=|\*|last|stdin)(?:\s+|$))*$")]
 Count = Annotated[str, Meta(pattern=rf"^{_RANGE}?$")]
 Language = Literal["awk", "jq", "redis", "sed", "shell", "sql", "mongo"]
 Output = Literal["lines", "transformed", "names", "secrets"]
@@ -83,4 +83,5 @@ class Program(Verb, frozen=True, kw_only=True, forbid_unknown_fields=True):
     aliases: tuple[str, ...] = ()
     style: Literal["gnu", "go", "tar"] = "gnu"
     groups: str = "*"
+    ignore_case: bool = False
     examples: dict[Effect, tuple[str, ...]] = {}

@@ -1,0 +1,119 @@
+"""Looking into the small languages that commands carry: what in them writes, runs a command or deletes."""
+
+import re
+
+from reeve.warden.effects.finding import Finding
+from reeve.warden.effects.table import Language
+from reeve.warden.effects.word import Word, joined
+
+_READS_ENVIRONMENT = "transforms the environment in a way that redaction could not follow"
+
+# These are compiled when first used, by `re`'s own cache.
+_SED_ADDRESS = r"(?:[+~]?\d+(?:~\d+)?|\$|/(?:\\.|\[\^?\]?[^\]\n]*+\]|[^/\\\n])*+/[IM]*|\\(?P<d{0}>[^\\\n])(?:\\.|(?!(?P=d{0}))[^\\\n])*+(?P=d{0})[IM]*)"
+_SED_COMMAND = rf"[\s;]*+(?:{_SED_ADDRESS.format(1)}(?:\s*,\s*{_SED_ADDRESS.format(2)})?)?[\s!]*+(?P<name>.?)"
+_SED_PAIR = (
+    r"([^\\\n])(?:\\.|\[\^?\]?(?:\[:\w+:\]|[^\]\n])*+\]|(?!\1)[^\\\n])*+\1(?:\\.|(?!\1)[^\\])*+\1([gpiImMe\d ]*)"
+)
+_SED_ARGUMENTS = {
+    **dict.fromkeys("aic", r"(?:\\.|[^\\\n])*"),
+    **dict.fromkeys("btT:", r"[ \t]*[^\s;}]*"),
+    **dict.fromkeys("qQlL", r"[ \d]*"),
+    **dict.fromkeys("#rRwWe", r"[^\n]*"),
+    **dict.fromkeys("sy", _SED_PAIR),
+    **dict.fromkeys("{}=dDgGhHnNpPxzF", ""),
+}
+_AWK_TOKEN = r'"(?:\\.|[^"\\])*+"|#[^\n]*|\\\n|\|\||>=|\+\+|--|[\w.]+|\n|\S'
+_AWK_REGEX = r"/(?:\\.|\[\^?\]?(?:\[:\w+:\]|\\.|[^\]\n])*+\]|[^/\\\n])*+/"
+_SQL_QUOTED = r"'[^']*'|--[^\n]*|/\*(?!!)[^*]*\*/"
+_SQL_DESTROYS = (
+    r"(?i)(?:^|[;()\n]|\b(?:begin|then|loop|analyze)\b)[ \t]*+(?:drop|truncate|delete|purge\s+\w+\s+logs|reset\s+master)\b"
+    r"|\bdrop\s+(?!not\s+null|default\b)(?:column|partition|constraint|index|if\s+exists)\b"
+    r"|\balter\s+table\s+\S+\s+(?:drop|delete|truncate)\b"
+)
+_DELETES = {
+    "mongo": r"\.(?:drop\w*|delete(?:One|Many)|remove|findOneAndDelete)\s*\(",
+    "redis": r"(?im)^[ \t]*(?:flushall|flushdb|del|unlink)\b",
+}
+
+
+def check(language: Language, code: list[Word], finding: Finding) -> list[Word]:
+    """Raise the finding by what the code does, and return any shell text that it runs."""
+    if language == "shell":
+        return [joined(code)]
+    program = joined(code, "\n")
+    if language in ("sed", "awk"):
+        if program.wild:
+            finding.raise_to("opaque", f"its {language} program is known only at run time")
+        return (_sed if language == "sed" else _awk)(program.text, finding)
+    if language == "jq":
+        if re.search(r"\$ENV\b|(?<![\w.$\"/-])(?:str)?env\b(?!\s*:)", program.text):
+            finding.cautions.append(_READS_ENVIRONMENT)
+        return []
+    text = re.sub(_SQL_QUOTED, " ", program.text) if language == "sql" else program.text
+    if found := re.search(_DELETES.get(language, _SQL_DESTROYS), text):
+        statement = text[found.start() :].lstrip(";()\n\t .").partition(";")[0]
+        finding.raise_to("destroy", f"deletes data with `{' '.join(statement[:120].split())}`")
+    return []
+
+
+def _sed(text: str, finding: Finding) -> list[Word]:
+    scripts: list[Word] = []
+    position = 0
+    while (command := re.compile(_SED_COMMAND, re.DOTALL).match(text, position)) and (name := command["name"]):
+        shape = _SED_ARGUMENTS.get(name)
+        argument = None if shape is None else re.compile(shape, re.DOTALL).match(text, command.end())
+        if argument is None:
+            finding.raise_to("opaque", "its sed program is not one that Warden can follow")
+            break
+        position = argument.end()  # after `s`, a `w` flag reads on as the `w` command does
+        if name == "e" or (name == "s" and "e" in argument[2]):
+            finding.raise_to("opaque", "its sed program runs commands")
+            scripts += [Word(argument[0])] if name == "e" else []
+        elif name in "wW" and argument[0].strip() not in ("/dev/stdout", "/dev/stderr"):
+            finding.writes.append(Word(argument[0].strip()))
+            finding.raise_to("change", "writes")
+        elif name in "rR":
+            finding.reads.append(Word(argument[0].strip()))
+    return scripts
+
+
+def _awk(text: str, finding: Finding) -> list[Word]:
+    scripts: list[Word] = []
+    tokens = _awk_tokens(text)
+    depth, printing = 0, None  # how deep in brackets this is, and how deep the `print` in hand began
+    for index, token in enumerate(tokens):
+        after = tokens[index + 1 : index + 3] + ["", ""]
+        depth += (token in ("(", "[")) - (token in (")", "]"))
+        if token in ("print", "printf"):
+            printing = depth
+        elif token in (";", "}") or (token == "\n" and tokens[index - 1] not in (",", "&", "||", "?", ":")):
+            printing = None if printing == depth else printing
+        elif token in ("system", "|", "@", "ARGV") or token.startswith('"/inet'):
+            finding.raise_to("opaque", "its awk program runs commands")
+            scripts += [Word(after[1][1:-1])] if token == "system" and after[1].startswith('"') else []
+        elif token == ">" and printing == depth and after[0] != ">":
+            if after[0] not in ('"/dev/stderr"', '"/dev/stdout"', '"/dev/null"'):
+                finding.writes += [Word(after[0][1:-1])] if after[0].startswith('"') else []
+                finding.raise_to("change" if after[0].startswith('"') else "opaque", "its awk program writes files")
+        elif token == "<" and "getline" in tokens[max(0, index - 3) : index]:
+            finding.reads.append(Word(after[0].strip('"')))
+        elif token == "ENVIRON":
+            finding.cautions.append(_READS_ENVIRONMENT)
+    return scripts
+
+
+def _awk_tokens(text: str) -> list[str]:
+    tokens = [";"]
+    position, any_token, regex = 0, re.compile(_AWK_TOKEN), re.compile(_AWK_REGEX)
+    while token := any_token.search(text, position):
+        last = tokens[-1]
+        divides = (last[-1].isalnum() or last[-1] in '_.)]"' or last in ("++", "--")) and last not in (
+            "print",
+            "printf",
+        )
+        if token[0] == "/" and not divides:
+            token = regex.match(text, token.start()) or token
+        position = token.end()
+        if token[0][0] != "#" and token[0] != "\\\n":
+            tokens.append(token[0])
+    return tokens

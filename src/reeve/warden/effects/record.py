@@ -1,0 +1,146 @@
+"""The parts found so far, and the limits on finding more."""
+
+import re
+from collections.abc import Mapping
+
+from msgspec import Struct
+
+from reeve.core.actions import Part
+from reeve.core.placeholders import placeholders_in
+from reeve.core.text import shorten
+from reeve.warden.effects import paths
+from reeve.warden.effects.finding import Finding
+from reeve.warden.effects.invocation import Invocation
+from reeve.warden.effects.scope import Scope
+from reeve.warden.effects.table import Program
+from reeve.warden.effects.word import UNKNOWN, Stream, Word, credentials_in, secrets_in
+
+MAX_BYTES = 128 << 10
+MAX_DEPTH = 32
+MAX_COMMANDS = 2000
+MAX_EXPANDED = 2 << 20
+_PLAIN = re.compile(r"[^\s'\"|&;<>()]+")
+_REASONS = {"read": "only reads", "change": "makes a change", "opaque": "does what its text does not show"}
+
+
+class TooLarge(Exception):
+    """The script takes more work to follow than any real one does."""
+
+
+class Command(Struct, frozen=True):
+    """A simple command, ready to be looked up."""
+
+    text: str
+    words: list[Word]
+    scope: Scope
+    stdin: Stream = UNKNOWN
+    around: Finding | None = None  # what its redirections and assignments do
+
+
+def spelled(words: list[Word]) -> str:
+    """Words as a person would type them."""
+    return " ".join(
+        word.text if word.computed or _PLAIN.fullmatch(word.text) else "'" + word.text.replace("'", r"'\''") + "'"
+        for word in words
+    )
+
+
+class Record:
+    def __init__(self, declared: Mapping[str, Program]) -> None:
+        self.declared = declared
+        self.parts: list[Part] = []
+        self.depth = 0
+        self._commands = self._expanded = 0
+
+    def spend(self, *, commands: int = 0, characters: int = 0) -> None:
+        self._commands += commands
+        self._expanded += characters
+        if self._commands > MAX_COMMANDS or self._expanded > MAX_EXPANDED:
+            raise TooLarge
+
+    def opaque(self, text: str, scope: Scope, why: str) -> None:
+        self.add(Command(text, [Word(word) for word in ("", *text.split()[:256])], scope), Finding("opaque", why))
+
+    def add(self, command: Command, finding: Finding, call: Invocation | None = None) -> Stream:
+        """Record a part, and say what it prints."""
+        self.spend(commands=1)
+        if command.around:
+            finding.absorb(command.around)
+        scope, words, stdin = command.scope, command.words, command.stdin
+        network = call is not None and call.level.network
+        reads = _files(finding.reads, scope, network)
+        writes = _resolved([word.text for word in finding.writes], scope, network)
+        binds = _resolved([paths.named_file(word).rpartition("=")[2] for word in finding.binds], scope, network)
+        named = (paths.named_file(word) for word in finding.mentions)
+        mentions = _resolved([text for text in named if paths.looks_like_path(text)], scope, network)
+        sources: list[Word | Stream] = [*words, stdin, *finding.reads, *finding.writes, *scope.exported_words()]
+        secrets = secrets_in(sources) + placeholders_in(command.text)
+        credentials = credentials_in(sources) or _credentials_file(finding, stdin, reads, scope)
+        cautions = finding.cautions
+        if credentials and finding.output == "transformed":
+            cautions.append(f"transforms {credentials} in a way that redaction could not follow")
+        if network and finding.effect == "read" and _sends_computed(command, call):
+            cautions.append("sends text that is computed at run time to a network address")
+        local = not scope.contained
+        self.parts.append(
+            Part(
+                text=command.text,
+                effect=finding.effect,
+                why=_why(finding, writes, call),
+                place=scope.place,
+                program=words[0].text.rpartition("/")[2] if words else "",
+                verb=tuple(call.verb) if call else (),
+                args=tuple(word.text for word in words[1:]),
+                computed=frozenset(index for index, word in enumerate(words[1:]) if word.computed),
+                assignments=scope.assignments() if scope.variables else {},
+                looped=scope.looped,
+                paths=_once(reads + writes + binds + mentions) if local else (),
+                writes=_once(writes) if local else (),
+                binds=_once(binds) if local else (),
+                secrets=_once(list(secrets)),
+                cautions=_once(cautions),
+            )
+        )
+        if finding.output == "secrets":
+            return Stream(secrets=secrets, credentials=f"the output of `{shorten(command.text, 60)}`")
+        passes = finding.output in ("lines", "transformed")
+        names = finding.output == "names" or (passes and stdin.names and not reads)
+        return Stream(names=names, secrets=secrets, credentials=credentials if passes else "")
+
+
+def _once(items: list[str]) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(items))
+
+
+def _files(words: list[Word], scope: Scope, network: bool) -> list[str]:
+    return _resolved([paths.named_file(word) for word in words], scope, network) if words else []
+
+
+def _resolved(texts: list[str], scope: Scope, network: bool) -> list[str]:
+    files = (text for text in texts if text and not paths.is_sink(text) and "://" not in text)
+    return [paths.resolve(text, scope.place.cwd) for text in files if not (network and paths.is_remote(text))]
+
+
+def _credentials_file(finding: Finding, stdin: Stream, reads: list[str], scope: Scope) -> str:
+    if finding.output not in ("lines", "transformed"):
+        return ""
+    files = reads + _files([stdin.file] if stdin.file else [], scope, False)
+    return next((path for path in files if paths.holds_credentials(path)), "")
+
+
+def _sends_computed(command: Command, call: Invocation | None) -> bool:
+    fed = command.stdin.file or (command.stdin.piped and not (command.stdin.text and command.stdin.text.certain))
+    reads_input = call is not None and "stdin" in call.level.entry.reads
+    # A secret variable is computed too, but `secrets` reports it.
+    return bool(fed and reads_input) or any(word.computed and not word.secrets for word in command.words)
+
+
+def _why(finding: Finding, writes: list[str], call: Invocation | None) -> str:
+    targets = writes
+    if finding.effect == "destroy":
+        targets = writes or [word.text for word in (call.operands if call else ())]
+    elif finding.why != "writes":
+        return finding.why or _REASONS[finding.effect]
+    why = finding.why or "deletes data or resources for good"
+    more = f" and {len(targets) - 8} more" if len(targets) > 8 else ""
+    return f"{why}: {shorten(', '.join(targets[:8]), 400)}{more}" if any(targets) else why
