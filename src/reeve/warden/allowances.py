@@ -2,17 +2,19 @@
 
 import hashlib
 import os
+import re
 import shlex
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from msgspec import Struct
 
 from reeve.core.actions import LOCAL, Effect, Part, within
 from reeve.core.text import visible
 from reeve.warden import reach
-from reeve.warden.guards import family, habits
+from reeve.warden.guards import habits
 
 MAX_SCRIPT_BYTES = 16 << 20
+_COMPUTED_PROGRAM = re.compile(r"""(?:\w+=\S*\s+)*[^\s=]*[$`]""")
 _CONTEXT_NAMES = {
     "kube": "kube context",
     "namespace": "namespace",
@@ -32,9 +34,8 @@ class Allowance(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     context: tuple[tuple[str, str], ...] = ()
     directory: str | None = None  # it runs in or under this, and changes only files under it and `paths`
     paths: tuple[str, ...] = ()
-    # Where neither a verb nor a file says what the program will do, the arguments and variables are part of the scope.
-    args: tuple[str, ...] | None = None
-    variables: tuple[str, ...] = ()
+    args: tuple[str, ...] | None = None  # part of the scope where neither a verb nor a file says what it will do
+    variables: tuple[str, ...] = ()  # NAME=value, for each that the script gives it
     scripts: tuple[tuple[str, str], ...] = ()  # each path with the SHA-256 of its content
 
     def describe(self) -> str:
@@ -68,20 +69,20 @@ class Allowance(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
         return self.program, self.verb, self.host, self.become, self.directory, self.args, self.variables, self.scripts
 
 
-def allowance_for(part: Part, workspace: str | None) -> Allowance | None:
+def allowance_for(part: Part, earlier: Sequence[Part], workspace: str | None) -> Allowance | None:
     """The narrowest allowance that lets the part run again. None if no scope can honestly describe it.
 
     `workspace` is the thread's directory with links resolved, if that is narrow enough to be a scope.
     """
     opaque, local = part.effect == "opaque", part.place.host == LOCAL
-    context = {key: value for key, value in part.context.items() if value is not None}
-    variables = {name: value for name, value in part.assignments.items() if value is not None}
-    if not part.program or part.computed or len(context) < len(part.context) or (local and not part.place.cwd):
+    unknown = None in part.context.values() or None in part.assignments.values() or (local and not part.place.cwd)
+    if unknown or part.computed or (opaque and _is_inline(part)):
         return None
-    scripts = _scripts(part) if opaque else ()
-    if scripts is None or len(variables) < len(part.assignments):
+    scripts = _scripts(part, earlier) if opaque else ()
+    if scripts is None:
         return None
-    cwd = os.path.realpath(part.place.cwd or "/") if local else part.place.cwd
+    cwd = part.place.cwd
+    cwd = os.path.realpath(cwd) if cwd and local and cwd != workspace else cwd
     exact = opaque or not (part.verb or part.writes)
     directory = workspace if local and workspace and cwd and not exact and reach.inside(cwd, workspace) else None
     writes = [os.path.realpath(path) for path in part.writes] if local else part.writes
@@ -94,20 +95,29 @@ def allowance_for(part: Part, workspace: str | None) -> Allowance | None:
         effect=part.effect,
         host=part.place.host,
         become=part.place.become,
-        context=tuple(sorted(context.items())),
+        context=tuple(sorted((key, value or "") for key, value in part.context.items())),
         directory=directory,
         paths=tuple(sorted(outside)),
         args=part.args if exact else None,
-        variables=tuple(sorted(f"{name}={value}" for name, value in variables.items() if exact or name.isupper())),
+        variables=tuple(sorted(f"{name}={value}" for name, value in part.assignments.items())),
         scripts=scripts,
     )
 
 
-def _scripts(part: Part) -> tuple[tuple[str, str], ...] | None:
-    """The files that say what an opaque part does. None if its code is inline or cannot be read."""
-    if not part.binds:
-        return None if family(part.program) in habits().interpreters or "/" in part.program else ()
-    if part.place.host != LOCAL:
+def _is_inline(part: Part) -> bool:
+    """Whether the program is computed, or is an interpreter with no script to name."""
+    if _COMPUTED_PROGRAM.match(part.text) or not part.program or "$" in part.program:
+        return True
+    return not part.binds and (part.program.rstrip("0123456789.") or part.program) in habits().interpreters
+
+
+def _scripts(part: Part, earlier: Sequence[Part]) -> tuple[tuple[str, str], ...] | None:
+    """The files that say what an opaque part does. None if what they will hold cannot be read now."""
+    for other in earlier if part.binds else ():
+        unseen = other.effect != "read" and not other.writes
+        if unseen or any(reach.holds(written, path) for written in other.writes for path in part.binds):
+            return None
+    if part.binds and part.place.host != LOCAL:
         return None
     scripts = []
     for path in part.binds:
@@ -116,6 +126,6 @@ def _scripts(part: Part) -> tuple[tuple[str, str], ...] | None:
                 return None
             with open(path, "rb") as file:
                 scripts.append((path, hashlib.file_digest(file, "sha256").hexdigest()))
-        except OSError:
+        except (OSError, ValueError):
             return None
     return tuple(scripts)

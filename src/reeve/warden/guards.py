@@ -7,13 +7,13 @@ from functools import cache
 from pathlib import Path
 
 import msgspec
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from reeve.core.actions import LOCAL, Decision, Part
 from reeve.warden import reach
 
-_HOMES = re.compile(r"|/root|/var/root|~[^/]*|/(?:home|Users)(?:/[^/]+)?")
-_REEVE = re.compile(r"reeve(?:[-_]agent)?(?:\.[\w.]+|[@=\[].*)?")
+NAMES = frozenset({"wipe", "self-approval", "reeve-home", "policy-file"})
+_HOMES = re.compile(r"/var/root|~[^/]*|/(?:home|Users)/(?!\{\}|\*)[^/]+")  # `{}` is some of what `find` finds
 _OPERATIONS = re.compile(r"/v1/ops/interaction_(?:respond|answer|cancel)")
 
 
@@ -42,13 +42,12 @@ class _Walkers(Struct, frozen=True, forbid_unknown_fields=True):
 
 class Habits(Struct, frozen=True, forbid_unknown_fields=True):
     removers: frozenset[str]
-    filters: frozenset[str]
+    unlinkers: frozenset[str]
     copiers: frozenset[str]
     listers: frozenset[str]
     incurious: frozenset[str]
     scribes: frozenset[str]
     interpreters: frozenset[str]
-    launchers: frozenset[str]
     harmless: frozenset[str]
     walkers: _Walkers
 
@@ -58,14 +57,20 @@ def habits() -> Habits:
     return msgspec.toml.decode(Path(__file__).with_suffix(".toml").read_bytes(), type=Habits)
 
 
-def family(program: str) -> str:
-    """`python` for `/usr/bin/python3.12`."""
-    name = program.rpartition("/")[2]
-    return name.rstrip("0123456789.") or name
+def followed(part: Part) -> Part:
+    """The part, with the files that its paths lead to on this machine listed too."""
+    if part.place.host != LOCAL or not (part.paths or part.writes):
+        return part
+    whole = part.program not in habits().unlinkers or any(arg.endswith(("/", "/.")) for arg in part.args)
+    # `paths` has `..` folded away, and after a link that is not where the kernel goes.
+    climbing = [os.path.join(part.place.cwd or "", arg) for arg in part.args if "/../" in arg and " " not in arg]
+    paths = reach.resolved(part.paths, whole=whole) + tuple(p for p in reach.resolved(climbing) if p not in climbing)
+    writes = paths if part.writes == part.paths else reach.resolved(part.writes, whole=whole)
+    return structs.replace(part, paths=paths, writes=writes)
 
 
 def guard(part: Part, grounds: Grounds, *, feeds_reader: bool) -> Iterator[Finding]:
-    """`part` lists its paths with links resolved too. `feeds_reader`: some part opens files named at run time."""
+    """Judge a `followed` part. `feeds_reader` says that some part of its script opens files named at run time."""
     if target := _wiped(part, grounds):
         yield Finding("deny", "wipe", f"would wipe {target}, which is never allowed")
     if _steers_reeve(part):
@@ -74,7 +79,7 @@ def guard(part: Part, grounds: Grounds, *, feeds_reader: bool) -> Iterator[Findi
         yield Finding("deny", "reeve-home", "touches Reeve's home or key, which no agent may read or write")
     elif parent := _walked(part, grounds, feeds_reader):
         yield Finding("ask", "reeve-home", f"goes through all of {parent}, which holds Reeve's home or key")
-    if any(_is_policy(path, grounds) for path in part.writes):
+    if any("/.reeve/" in f"{path}/" or reach.inside(path, grounds.system_policy) for path in part.writes):
         yield Finding("ask", "policy-file", "would change the policy that the agent works under")
 
 
@@ -84,70 +89,55 @@ def opens_computed_names(parts: Sequence[Part]) -> bool:
 
 def _removed(part: Part) -> Sequence[str]:
     """The paths that go, with all that is under them."""
-    program = family(part.program)
-    if program not in habits().removers or part.effect == "read":
-        return ()
-    if program == "mv":  # the last operand is where things go
-        return [path for path in part.paths if path.rstrip("/") in ("", "/*") or path.startswith("/*")][:1] * (
-            bool(part.args) and part.args[-1] != "/"
-        )
-    if program in ("find", "fd", "rsync", "rclone") and (part.effect != "destroy" or _filtered(part.args)):
-        return ()
-    return part.writes if part.program == program else part.paths + part.args
-
-
-def _filtered(args: Sequence[str]) -> bool:
-    return any(arg in habits().filters and args[index + 1 : index + 2] != ("*",) for index, arg in enumerate(args))
+    if part.program == "remove_path":
+        return part.writes
+    if part.program == "mv" and not _has_flag(part.args, frozenset({"-t", "--target-directory"})):
+        return [arg for arg in part.args[:-1] if arg.startswith(("/", "~"))]
+    if part.program in habits().removers and part.effect == "destroy":
+        # A part in a container lists no files, as they are not this machine's.
+        return part.writes or [arg for arg in part.args if part.program == "rm" and arg in ("/", "/*")]
+    return ()
 
 
 def _wiped(part: Part, grounds: Grounds) -> str:
     homes = ("/root", "/home", "/Users", *(grounds.user_home if part.place.host == LOCAL else ()))
     for path in _removed(part):
         whole = reach.emptied(path)
-        if path and (_HOMES.fullmatch(whole) or any(reach.holds(whole, home) for home in homes)):
+        if _HOMES.fullmatch(whole) or any(reach.holds(whole, home) for home in homes):
             return path
     return ""
 
 
 def _steers_reeve(part: Part) -> bool:
-    args = part.args
-    if part.effect != "read" and any(_OPERATIONS.search(arg) for arg in args):
-        return True
-    if family(part.program) in habits().launchers and not {"install", "show", "add"} & set(args[:2]):
-        named = [index for index, arg in enumerate(args) if _REEVE.fullmatch(arg.removeprefix("-m").split("/")[-1])]
-        if not named or args[named[-1]].endswith(".py"):
-            return False
-        args = args[named[-1] + 1 :]
-    elif family(part.program) != "reeve":
-        return False
-    words = [arg for arg in args if not arg.startswith("-")]
-    if words and args[-1] == "--help" and len(words) == len(args) - 1 and not part.computed:
-        return False
-    return habits().harmless.isdisjoint({" ".join(words[:1]), " ".join(words[:2])}) or (not words and not args)
+    if part.program != "reeve":
+        return part.effect != "read" and any(_OPERATIONS.search(arg) for arg in part.args)
+    words = [arg for arg in part.args if not arg.startswith("-")]
+    if [arg for arg in part.args if arg.startswith("-")] in (["--help"], ["--version"]) and part.args[-1][:1] == "-":
+        return bool(part.computed)
+    return habits().harmless.isdisjoint({" ".join(words[:1]), " ".join(words[:2])})
 
 
 def _enters(part: Part, grounds: Grounds) -> bool:
-    local = part.place.host == LOCAL
-    private = grounds.private if local else (*grounds.private, "~/.reeve")
-    named = [*part.paths, *part.writes, *filter(None, [part.place.cwd]), *_copies(part)]
-    if part.effect != "read" and part.program not in habits().scribes:
-        # The tables cannot say which arguments of an unknown program, or which words of inline code, are paths.
-        spellings = (*private, "~/.reeve", "$REEVE_HOME", "$REEVE_VAULT_KEY_FILE")
-        if part.effect == "opaque" and any(reach.mentions(arg, name) for arg in part.args for name in spellings):
+    local, cwd = part.place.host == LOCAL, part.place.cwd
+    private = grounds.private if local else (*grounds.private, "~/.reeve", ".reeve")
+    named = [*part.paths, *part.writes, *_copies(part), *filter(None, [cwd])]
+    if part.effect == "opaque":
+        # No table says which arguments of an unknown program, or which words of inline code, are paths.
+        spellings = (*grounds.private, "~/.reeve", "REEVE_HOME", "REEVE_VAULT_KEY_FILE")
+        if any(reach.mentions(text, name) for text in (part.text, *part.args) for name in spellings):
             return True
-        if part.effect == "opaque" and local and part.place.cwd:
-            named += reach.as_paths(part.args, part.place.cwd)
+        named += reach.as_paths(part.args, cwd) if local and cwd else ()
     if any(reach.inside(path, root) for path in named for root in private):
         return True
     return any(reach.holds(path, root) for path in _removed(part) for root in private)
 
 
 def _copies(part: Part) -> list[str]:
-    """Where each source lands, if the destination is a directory."""
-    if part.program not in habits().copiers or len(part.writes) > 4:
+    """Where each source lands, if the last operand is a directory."""
+    if part.program not in habits().copiers:
         return []
-    names = {path.rpartition("/")[2] for path in part.paths if path not in part.writes}
-    return [os.path.join(folder, name) for folder in part.writes for name in names]
+    names = {arg.rstrip("/").rpartition("/")[2] for arg in part.args[:-1]}
+    return [os.path.join(folder, name) for folder in part.writes[-2:] for name in names]
 
 
 def _walked(part: Part, grounds: Grounds, feeds_reader: bool) -> str:
@@ -156,16 +146,14 @@ def _walked(part: Part, grounds: Grounds, feeds_reader: bool) -> str:
     walks = (
         program in walkers.always
         or (program in walkers.flags and _has_flag(part.args, walkers.flags[program]))
-        or (program in habits().listers and (feeds_reader or part.effect != "read"))
+        or (program in habits().listers and feeds_reader)
     )
     if not walks or part.place.host != LOCAL:
         return ""
     blind = program in walkers.skip_hidden and not _has_flag(part.args, walkers.show_hidden)
-    roots = part.paths or tuple(filter(None, [part.place.cwd]))
-    if program in habits().copiers or program in ("tar", "bsdtar"):
-        sources = [path for path in roots if path not in part.writes]
-        roots = tuple(part.paths[:-1] if program == "mv" else sources)
-    for path in roots:
+    for path in part.paths or filter(None, [part.place.cwd]):
+        if program in habits().copiers and path in part.writes:
+            continue
         for root in grounds.private:
             if reach.holds(path, root) and not (blind and "/." in root[len(path.rstrip("/")) :]):
                 return path
@@ -178,9 +166,3 @@ def _has_flag(args: Sequence[str], flags: frozenset[str]) -> bool:
         if arg.partition("=")[0] in flags or any(f"-{letter}" in flags for letter in bundle):
             return True
     return False
-
-
-def _is_policy(path: str, grounds: Grounds) -> bool:
-    if path.endswith("/.reeve") or "/.reeve/" in path:
-        return True
-    return reach.inside(path, os.path.dirname(grounds.system_policy) + "/" + os.path.basename(grounds.system_policy))

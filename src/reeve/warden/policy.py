@@ -4,13 +4,14 @@ import hashlib
 import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
+from types import MappingProxyType
 from typing import Literal
 
 import msgspec
 from msgspec import Struct, structs
 
 from reeve.core import tomlfile
-from reeve.core.actions import Place
+from reeve.core.actions import EFFECTS, Place
 from reeve.core.errors import ConfigError
 from reeve.warden.context import KEYS, stated_context
 from reeve.warden.effects import Program, Scene, analyse
@@ -76,7 +77,11 @@ def merge(layers: Sequence[Layer]) -> Policy:
 
 
 def check_rules(
-    rules: Sequence[Rule], source: object, *, tighten_only: bool = False, programs: Mapping[str, Program] = {}
+    rules: Sequence[Rule],
+    source: object,
+    *,
+    tighten_only: bool = False,
+    programs: Mapping[str, Program] = MappingProxyType({}),
 ) -> None:
     """Type-check each rule and try its examples. The `ConfigError` names `source`, the rule and the cause."""
     names: set[str] = set()
@@ -99,6 +104,9 @@ def _check_rule(rule: Rule, programs: Mapping[str, Program]) -> None:
         condition(rule.when)
     except ConfigError as error:
         raise ConfigError(f"in `when`, {error.message}") from None
+    for effect in re.findall(r"""\beffect\s*[!=]=\s*["'](\w*)""", rule.when):
+        if effect not in EFFECTS:
+            raise ConfigError(f'in `when`, no effect is called "{effect}". {tomlfile.nearest(effect, EFFECTS)}')
     for expected, examples in ((True, rule.examples), (False, rule.counterexamples)):
         for written in examples:
             example = Example(command=written) if isinstance(written, str) else written

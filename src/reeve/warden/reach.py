@@ -4,7 +4,7 @@ import glob
 import os
 import re
 import sys
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from fnmatch import fnmatchcase
 from itertools import islice
 
@@ -13,21 +13,26 @@ _MAGIC = re.compile(r"[*?\[]")
 _EVERYTHING = re.compile(r"\*+|\.\*|\.\[[!^]\.\]\*|\.\?\?\*|\?\*|")
 
 
-def resolved(paths: Iterable[str]) -> tuple[str, ...]:
-    """The paths on this machine, followed by where their links lead."""
+def resolved(paths: Iterable[str], *, whole: bool = True) -> tuple[str, ...]:
+    """The paths on this machine, and then where their links lead. Unless `whole`, a last name is left as it is."""
     found = dict.fromkeys(paths)
     for path in list(found):
-        if path.startswith("/") and "\0" not in path:
-            found.update(dict.fromkeys(_targets(path)))
+        if path.startswith("/"):
+            found.update(dict.fromkeys(_targets(path, os.path.realpath if whole else _real_folder)))
     return tuple(found)
 
 
-def _targets(path: str) -> Iterator[str]:
+def _real_folder(path: str) -> str:
+    folder, name = os.path.split(path)
+    return os.path.join(os.path.realpath(folder), name)
+
+
+def _targets(path: str, follow: Callable[[str], str]) -> Iterator[str]:
     try:
-        real = os.path.realpath(path)
+        real = follow(path)
         yield real
         for match in islice(glob.iglob(real), MAX_MATCHES) if _MAGIC.search(real) else ():
-            if (target := os.path.realpath(match)) != match:
+            if (target := follow(match)) != match:
                 yield target
     except (ValueError, RecursionError):  # no file has such a name
         return

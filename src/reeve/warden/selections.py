@@ -60,12 +60,14 @@ def git_branch(directory: str, git_dir: str) -> str:
     """Empty outside a repository, and on a detached head."""
     found = (f"{folder}/.git" for folder in upward(os.path.realpath(directory)))
     path = os.path.join(directory, git_dir) if git_dir else next(filter(os.path.exists, found), "")
+    if not path:
+        return ""
     if os.path.isfile(path):  # a linked worktree or a submodule
         path = os.path.join(os.path.dirname(path), _read(path, str.strip).removeprefix("gitdir: "))
-    _, on_branch, branch = _read(f"{path}/HEAD", str.strip).partition("ref: refs/heads/") if path else ("", "", "")
+    branch = _read(f"{path}/HEAD", str.strip).partition("ref: refs/heads/")[2]
     if branch == ".invalid":  # the reftable format keeps the real head elsewhere
         raise Unreadable
-    return branch if on_branch else ""
+    return branch
 
 
 def upward(directory: str) -> Iterator[str]:

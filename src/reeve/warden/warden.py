@@ -4,6 +4,7 @@ import os
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from functools import lru_cache, partial
 from pathlib import Path
+from types import MappingProxyType
 
 from msgspec import Struct, structs
 
@@ -14,13 +15,15 @@ from reeve.warden import reach
 from reeve.warden.allowances import Allowance, allowance_for
 from reeve.warden.context import Contexts, keys_used
 from reeve.warden.effects import Program, Scene, analyse
-from reeve.warden.guards import Finding, Grounds, guard, habits, opens_computed_names
+from reeve.warden.guards import NAMES, Finding, Grounds, followed, guard, habits, opens_computed_names
+from reeve.warden.plans import with_plans_read
 from reeve.warden.policy import Layer, Policy, Tier, load_layer, merge
 from reeve.warden.rules import Rule, facts_of
 from reeve.warden.selections import upward
 from reeve.warden.verdict import LEVEL, Hearing, conclude, hear, strictest, weigh
 
 Origins = Mapping[str, Collection[str]]
+_KEY_FILE = "REEVE_VAULT_KEY_FILE"
 
 
 class Situation(Struct, frozen=True, kw_only=True):
@@ -53,6 +56,7 @@ class Warden:
         self._home = reach.resolved([os.path.abspath(home)])
         self._system_policy = os.path.abspath(system_policy)
         self._files = lru_cache(maxsize=256)(_watch)
+        self._grounds = lru_cache(maxsize=64)(self._survey)
         self._merged: tuple[list[Layer], Policy] | None = None
 
     def policy(self, cwd: str) -> Policy:
@@ -68,24 +72,22 @@ class Warden:
         action: Action,
         situation: Situation,
         *,
-        origins: Origins = {},
+        origins: Origins = MappingProxyType({}),
         allowances: Sequence[Allowance] = (),
         rules: Sequence[Rule] = (),
     ) -> Judgement:
         """`origins` gives each placeholder's files as "host:path". `rules` can only tighten: see `check_rules`."""
         policy = self.policy(situation.cwd)
-        trial = partial(_try, tool, action, situation, origins, self._grounds(situation))
+        # The key's variable is Reeve's own, and may have been kept out of the environment that commands get.
+        grounds = self._grounds(situation.env.get("HOME"), os.environ.get(_KEY_FILE), situation.env.get(_KEY_FILE))
+        trial = partial(_try, tool, action, situation, origins, grounds)
         cases = trial(policy.programs, (*policy.rules, *(rule for rule in rules if rule.then != "allow")))
         decided, remember = _settle(cases, allowances, situation)
-        if any(
-            policy.programs.get(case.part.program) is not policy.system.programs.get(case.part.program)
-            for case in cases
-        ):
+        if policy.programs != policy.system.programs:
             # What the user declares about a program must not take it out of reach of the system's rules or a guard.
-            binding = {rule.name for rule in policy.system.rule} | {"wipe", "reeve-home", "self-approval"}
+            binding = {rule.name for rule in policy.system.rule} | NAMES
             for case in trial(policy.system.programs, policy.system.rule):
-                objections = [each for each in case.findings if each.decision != "allow" and each.rule in binding]
-                if objections:
+                if objections := [each for each in case.findings if each.decision != "allow" and each.rule in binding]:
                     decided.append((case.part, strictest(objections)))
                     remember = ()
         return Judgement(conclude(decided, policy.digest), tuple(case.part for case in cases), remember)
@@ -100,11 +102,9 @@ class Warden:
                 if os.path.realpath(folder) not in homes:
                     yield f"{folder}/policy.toml", "repository"
 
-    def _grounds(self, situation: Situation) -> Grounds:
-        # The key's variable is Reeve's own, and is kept out of the environment that commands get.
-        keys = [env.get("REEVE_VAULT_KEY_FILE") for env in (os.environ, situation.env)]
+    def _survey(self, user_home: str | None, *keys: str | None) -> Grounds:
         return Grounds(
-            user_home=reach.resolved(filter(None, [situation.env.get("HOME")])),
+            user_home=reach.resolved(filter(None, [user_home])),
             private=self._home + reach.resolved(os.path.abspath(os.path.expanduser(key)) for key in keys if key),
             system_policy=self._system_policy,
         )
@@ -128,11 +128,12 @@ def _try(
     for parts in _sequences(action, situation, programs):
         contexts, feeds_reader = Contexts(parts, situation.env), opens_computed_names(parts)
         for index, part in enumerate(parts):
-            resolve, followed, hearing = partial(contexts.get, index), _with_links_followed(part), Hearing()
+            resolve, seen, hearing = partial(contexts.get, index), followed(part), Hearing()
             if rules:
                 who = {"tool": tool, "agent": situation.agent, "user": situation.user}
-                hearing = hear(rules, part, facts_of(followed, privacy=situation.privacy, **who), resolve)
-            findings = [*guard(followed, grounds, feeds_reader=feeds_reader)] + weigh(
+                hearing = hear(rules, part, facts_of(seen, privacy=situation.privacy, **who), resolve)
+            findings = list(guard(seen, grounds, feeds_reader=feeds_reader))
+            findings += weigh(
                 part,
                 hearing,
                 level=situation.allow,
@@ -150,7 +151,7 @@ def _sequences(action: Action, situation: Situation, programs: Mapping[str, Prog
     for script in action.scripts:
         env = situation.env if script.place.host == LOCAL else {}
         scene = Scene(place=script.place, env=env, secret_variables=situation.secret_variables)
-        yield [_with_groups(part, situation) for part in analyse(script.text, scene, programs)]
+        yield [_with_groups(part, situation) for part in with_plans_read(analyse(script.text, scene, programs))]
     if action.parts:
         yield [_with_groups(part, situation) for part in action.parts]
 
@@ -168,12 +169,6 @@ def _with_groups(part: Part, situation: Situation) -> Part:
         return part
     groups = _groups(part.place.host, situation) or part.place.groups
     return structs.replace(part, place=structs.replace(part.place, groups=groups))
-
-
-def _with_links_followed(part: Part) -> Part:
-    if part.place.host != LOCAL or not (part.paths or part.writes):
-        return part
-    return structs.replace(part, paths=reach.resolved(part.paths), writes=reach.resolved(part.writes))
 
 
 def _leaves(secret: str, part: Part, origins: Origins) -> bool:
@@ -195,11 +190,12 @@ def _settle(
 ) -> tuple[list[tuple[Part, Finding]], tuple[Allowance, ...]]:
     """Each part's deciding finding once allowances are counted, and the allowances that the call still lacks."""
     decided, lacking = [], list[Allowance | None]()
-    for case in cases:
+    parts, workspace = [case.part for case in cases], _workspace(situation.cwd, situation.env.get("HOME", "/"))
+    for index, case in enumerate(cases):
         finding = strictest(case.findings)
         if finding.decision != "allow":
             # The level's finding comes last, so it is the strictest only when nothing else objects.
-            needed = allowance_for(case.part, _workspace(situation)) if finding.rule == LEVEL else None
+            needed = allowance_for(case.part, parts[:index], workspace) if finding.rule == LEVEL else None
             if given := needed and next((each for each in allowances if each.covers(needed)), None):
                 finding = Finding("allow", "always-allow", f"has a remembered approval: {given.describe()}")
             else:
@@ -208,7 +204,8 @@ def _settle(
     return decided, () if None in lacking else tuple(dict.fromkeys(filter(None, lacking)))
 
 
-def _workspace(situation: Situation) -> str | None:
+@lru_cache(maxsize=64)
+def _workspace(cwd: str, user_home: str) -> str | None:
     """The thread's directory, unless that is too wide to be the scope of an allowance."""
-    directory = os.path.realpath(situation.cwd)
-    return None if reach.holds(directory, os.path.realpath(situation.env.get("HOME", "/"))) else directory
+    directory = os.path.realpath(cwd)
+    return None if reach.holds(directory, os.path.realpath(user_home)) else directory
