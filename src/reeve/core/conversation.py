@@ -21,17 +21,17 @@ class Native(Struct, frozen=True):
     data: Any
 
 
-class Prompt(Struct, frozen=True):
+class Prompt(Struct, frozen=True, tag="prompt"):
     text: str
 
 
-class Reply(Struct, frozen=True, omit_defaults=True):
+class Reply(Struct, frozen=True, omit_defaults=True, tag="reply"):
     text: str = ""
     calls: tuple[Call, ...] = ()
     native: Native | None = None
 
 
-class CallResult(Struct, frozen=True):
+class CallResult(Struct, frozen=True, tag="result"):
     call_id: str
     text: str
     failed: bool = False

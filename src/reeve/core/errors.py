@@ -32,3 +32,7 @@ class ConfigError(ReeveError):
 
     def __init__(self, message: str) -> None:
         super().__init__("invalid_argument", message)
+
+
+class JournalError(ReeveError):
+    """The journal cannot be read or written. Nothing may run until it can, so no layer turns this into a result."""

@@ -4,6 +4,6 @@ import os
 from typing import Literal
 
 
-def new_id(kind: Literal["th", "turn", "call", "ask", "blob"]) -> str:
+def new_id(kind: Literal["th", "turn", "call", "ask", "rule", "blob"]) -> str:
     # A call id names a spool that every home on the machine could reach, and nobody types one.
     return f"{kind}_{os.urandom(10 if kind in ('call', 'blob') else 6).hex()}"

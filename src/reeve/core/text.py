@@ -26,3 +26,15 @@ def shorten(text: str, width: int) -> str:
     """One line of at most `width` characters."""
     line = " ".join(text[: width * 4].split())
     return line if len(line) <= width and len(text) <= width * 4 else line[: width - 1] + "…"
+
+
+def cut(text: str, limit: int, hint: str = "") -> str:
+    """The head and tail of a long text, on whole lines where it has them, around a note on what is missing."""
+    if len(text) <= limit:
+        return text
+    half = limit // 2
+    end = text.rfind("\n", half // 2, half) + 1 or half
+    start = text.find("\n", len(text) - half, len(text) - half // 2) + 1 or len(text) - half
+    first, last = text.count("\n", 0, end) + 1, text.count("\n", 0, start - 1) + 1
+    note = f"[... {start - end:,} characters are left out, in lines {first} to {last}.{hint} ...]"
+    return f"{text[:end].removesuffix(chr(10))}\n{note}\n{text[start:]}"

@@ -1,0 +1,239 @@
+"""Everything that can happen. A thread is a sequence of these, and all else about it is derived from them.
+
+Events are stored for ever: add fields with defaults, and never rename a tag or a field.
+No event holds a secret; text has passed the gate's redaction before it gets here.
+"""
+
+from typing import Any, Literal
+
+from msgspec import Struct, structs
+
+from reeve.core.actions import Verdict
+from reeve.core.config import Profile
+from reeve.core.conversation import Message, Reply, Usage
+from reeve.core.errors import ErrorKind
+from reeve.core.interactions import Answer, Interaction, InteractionStatus, Remembered
+
+Ending = Literal["done", "failed", "interrupted"]
+CallStatus = Literal["ok", "failed", "denied", "cancelled", "stopped", "unknown"]
+REEVE = "(reeve)"  # in `by`: the runtime itself, spelt as no user name can be
+
+
+def _tag(name: str) -> str:
+    return "".join(f"_{letter.lower()}" if letter.isupper() else letter for letter in name)[1:]
+
+
+class _Event(Struct, frozen=True, tag=_tag):
+    pass
+
+
+class Failure(Struct, frozen=True):
+    kind: ErrorKind
+    message: str
+
+
+# Threads and turns
+
+
+class Setup(Struct, frozen=True):
+    """A profile's name and the options given on top of it. A turn inherits the setup of the one before."""
+
+    profile: str = "default"
+    overrides: dict[str, Any] = {}
+
+
+class ThreadStarted(_Event, frozen=True):
+    name: str | None
+    cwd: str
+    environment: str  # a sealed blob
+    by: str
+    parent: str | None = None
+    history: tuple[Message, ...] = ()  # a fork inherits these two
+    setup: Setup = Setup()
+
+
+class EnvironmentRefreshed(_Event, frozen=True):
+    environment: str
+    by: str
+
+
+class TurnQueued(_Event, frozen=True):
+    turn_id: str
+    prompt: str  # empty: carry on from where the last turn stopped
+    setup: Setup
+    profile: Profile  # what the setup meant at the time
+    by: str
+    attachment: str | None = None  # a sealed blob with all of the piped input, if the prompt holds only part
+
+
+class TurnStarted(_Event, frozen=True):
+    turn_id: str
+    context: str  # what the agent is told about its workplace
+
+
+class Steered(_Event, frozen=True):
+    turn_id: str
+    text: str
+    by: str
+
+
+class SteeringDelivered(_Event, frozen=True):
+    """Steering can arrive at any moment, but joins the history only between steps."""
+
+    count: int
+
+
+class InterruptRequested(_Event, frozen=True):
+    turn_id: str
+    by: str
+    superseded: bool = False  # by a new prompt, which waits for a running command instead of stopping it
+
+
+class TurnEnded(_Event, frozen=True):
+    turn_id: str
+    status: Ending
+    text: str = ""
+    error: Failure | None = None
+
+
+# The agent
+
+
+class Replied(_Event, frozen=True):
+    turn_id: str
+    model: str
+    reply: Reply
+    usage: Usage
+
+
+class Compacted(_Event, frozen=True):
+    turn_id: str
+    model: str
+    summary: str
+    dropped: int  # how many messages, from the oldest on, the summary replaces
+    usage: Usage
+
+
+# The path of a call
+
+
+class CallJudged(_Event, frozen=True):
+    call_id: str
+    tool: str
+    title: str
+    hosts: tuple[str, ...]
+    verdict: Verdict
+
+
+class InteractionOpened(_Event, frozen=True):
+    interaction: Interaction
+
+
+class InteractionSettled(_Event, frozen=True):
+    interaction_id: str
+    status: InteractionStatus
+    answer: Answer
+    by: str
+
+    def applied_to(self, interaction: Interaction, at: str) -> Interaction:
+        return structs.replace(interaction, status=self.status, answer=self.answer, answered_by=self.by, updated_at=at)
+
+
+class CallStarted(_Event, frozen=True):
+    """Intent. It is on disk before anything runs, so a call without it has had no effect."""
+
+    call_id: str
+    digest: str
+    approval: str | None  # the interaction that allowed it
+    witness: str  # lets the tool tell "never started" from "no trace left"
+
+
+class EditKept(_Event, frozen=True):
+    call_id: str
+    path: str
+    edit: str  # a sealed blob
+
+
+class CallFinished(_Event, frozen=True):
+    call_id: str
+    status: CallStatus
+    text: str
+    exit_status: int | None = None
+    output: str | None = None  # a sealed blob with all of the text, if `text` holds only part
+
+
+# The system stream
+
+
+class ThreadMarked(_Event, frozen=True):
+    """A thread's head, so that cutting the thread short or removing it shows."""
+
+    thread_id: str
+    seq: int
+    link: str
+
+
+class ThreadPruned(_Event, frozen=True):
+    thread_id: str
+    seq: int
+    link: str
+    by: str
+
+
+class AllowanceGranted(_Event, frozen=True):
+    allowance_id: str
+    allowance: Remembered
+    interaction_id: str
+    by: str
+
+
+class AllowanceRevoked(_Event, frozen=True):
+    allowance_id: str
+    by: str
+
+
+class Operated(_Event, frozen=True):
+    """Something sensitive that was done outside any thread, such as revealing a secret."""
+
+    operation: str
+    target: str
+    by: str
+
+
+Event = (
+    ThreadStarted
+    | EnvironmentRefreshed
+    | TurnQueued
+    | TurnStarted
+    | Steered
+    | SteeringDelivered
+    | InterruptRequested
+    | TurnEnded
+    | Replied
+    | Compacted
+    | CallJudged
+    | InteractionOpened
+    | InteractionSettled
+    | CallStarted
+    | EditKept
+    | CallFinished
+    | ThreadMarked
+    | ThreadPruned
+    | AllowanceGranted
+    | AllowanceRevoked
+    | Operated
+)
+
+
+class Record(Struct, frozen=True):
+    """An event in its place in a stream."""
+
+    stream: str
+    seq: int
+    at: str
+    event: Event
+    link: str
+
+
+def tag_of(event: Event | type[Event]) -> str:
+    return str(event.__struct_config__.tag)

@@ -1,0 +1,36 @@
+"""Reeve's home: where its files are, and who is using it."""
+
+import os
+import pwd
+from pathlib import Path
+
+from reeve.core.errors import ConfigError
+
+
+class Home:
+    def __init__(self, path: str | os.PathLike[str] | None = None) -> None:
+        self.path = Path(path or os.environ.get("REEVE_HOME") or "~/.reeve").expanduser().absolute()
+        self.config = self.path / "config.toml"
+        self.policy = self.path / "policy.toml"
+        self.journal = self.path / "journal.db"
+        self.locks = self.path / "locks"
+        self.key = Path(os.environ.get("REEVE_VAULT_KEY_FILE") or self.path / "master.key").expanduser().absolute()
+
+    def create(self) -> None:
+        try:
+            self.path.mkdir(mode=0o700, parents=True, exist_ok=True)
+            if self.path.stat().st_mode & 0o077:
+                self.path.chmod(0o700)
+            self.locks.mkdir(mode=0o700, exist_ok=True)
+        except OSError as error:
+            raise ConfigError(
+                f"Cannot use {self.path} as Reeve's home: {error.strerror}. Set REEVE_HOME to a folder of your own."
+            ) from None
+
+
+def current_user() -> str:
+    """Who goes on record. The kernel says so, because $USER can be set to anything."""
+    try:
+        return pwd.getpwuid(os.getuid()).pw_name
+    except KeyError:
+        return f"uid:{os.getuid()}"

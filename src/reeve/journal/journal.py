@@ -1,0 +1,78 @@
+"""The journal as a process uses it: reads, and durable writes that share commits."""
+
+import asyncio
+import threading
+from collections.abc import Callable
+from queue import SimpleQueue
+from typing import Any, TypeVar
+
+from reeve.core.errors import JournalError
+from reeve.journal.database import Database
+from reeve.journal.reader import Reader
+from reeve.journal.transaction import Transaction
+
+T = TypeVar("T")
+POLL_SECONDS = 0.05  # how soon a process notices what another one wrote
+_Write = tuple[Callable[[Transaction], Any], asyncio.Future[Any]]
+
+
+class Journal(Reader):
+    def __init__(self, database: Database, chain_key: bytes) -> None:
+        super().__init__(database)
+        self.chain_key = chain_key
+        self._loop = asyncio.get_running_loop()
+        self._writes: SimpleQueue[_Write | None] = SimpleQueue()
+        transaction = Transaction(Database(database.path), chain_key)
+        self._writer = threading.Thread(target=self._write_batches, args=(transaction,), daemon=True)
+        self._writer.start()
+
+    async def write(self, change: Callable[[Transaction], T]) -> T:
+        """Run `change` atomically, and return once it is on disk. Writes land in the order of their calls.
+
+        Cancelling ends only the wait: the write still lands.
+        """
+        done: asyncio.Future[T] = self._loop.create_future()
+        self._writes.put((change, done))
+        return await done
+
+    async def close(self) -> None:
+        self._writes.put(None)
+        await asyncio.to_thread(self._writer.join)
+        self.database.close()
+
+    def _write_batches(self, transaction: Transaction) -> None:
+        """Whatever arrives during one commit shares the next, so many writers pay for one sync."""
+        closing = False
+        while not closing:
+            arrived = [self._writes.get()]
+            arrived += [self._writes.get() for _ in range(self._writes.qsize())]
+            closing = None in arrived
+            if batch := [write for write in arrived if write]:
+                self._loop.call_soon_threadsafe(_resolve, batch, _commit(transaction, batch))
+        transaction.database.close()
+
+
+def _commit(transaction: Transaction, batch: list[_Write]) -> list[Any]:
+    """Each change's result or exception. One that fails is rolled back alone; a failed commit fails them all."""
+    results: list[Any] = []
+    try:
+        with transaction.database.transaction():
+            for change, _ in batch:
+                transaction.execute("SAVEPOINT change")
+                try:
+                    results.append(change(transaction))
+                except Exception as error:
+                    if not transaction.database.in_transaction:  # SQLite gave up on the whole batch
+                        raise
+                    transaction.execute("ROLLBACK TO change")
+                    results.append(error)
+                transaction.execute("RELEASE change")
+    except JournalError as error:
+        return [error] * len(batch)
+    return results
+
+
+def _resolve(batch: list[_Write], results: list[Any]) -> None:
+    for (_, done), result in zip(batch, results, strict=True):
+        if not done.cancelled():
+            (done.set_exception if isinstance(result, Exception) else done.set_result)(result)

@@ -1,0 +1,45 @@
+"""The schema, as numbered steps. Append a step to change it; never edit one that was released.
+
+The SQL here, and in every query, is the subset that SQLite and PostgreSQL share.
+"""
+
+MIGRATIONS = [
+    """
+    CREATE TABLE settings (name TEXT PRIMARY KEY, value TEXT NOT NULL);
+
+    CREATE TABLE streams (id TEXT PRIMARY KEY, seq BIGINT NOT NULL, link TEXT NOT NULL, epoch BIGINT NOT NULL);
+    CREATE TABLE events (
+        stream TEXT NOT NULL, seq BIGINT NOT NULL, at TEXT NOT NULL, body TEXT NOT NULL, link TEXT NOT NULL,
+        PRIMARY KEY (stream, seq)
+    );
+
+    CREATE TABLE threads (
+        id TEXT PRIMARY KEY, name TEXT UNIQUE, title TEXT NOT NULL, cwd TEXT NOT NULL,
+        created_at TEXT NOT NULL, updated_at TEXT NOT NULL
+    );
+    CREATE INDEX threads_by_age ON threads (updated_at, id);
+    CREATE TABLE turns (id TEXT PRIMARY KEY, thread_id TEXT NOT NULL, seq BIGINT NOT NULL, status TEXT NOT NULL);
+    CREATE INDEX turns_by_thread ON turns (thread_id, seq);
+    CREATE TABLE interactions (
+        id TEXT PRIMARY KEY, thread_id TEXT NOT NULL, turn_id TEXT NOT NULL, kind TEXT NOT NULL,
+        status TEXT NOT NULL, created_at TEXT NOT NULL, expires_at TEXT, body TEXT NOT NULL
+    );
+    CREATE INDEX interactions_pending ON interactions (created_at, id) WHERE status = 'pending';
+    CREATE INDEX interactions_by_thread ON interactions (thread_id, status);
+    CREATE TABLE allowances (id TEXT PRIMARY KEY, created_at TEXT NOT NULL, body TEXT NOT NULL);
+    CREATE TABLE spending (
+        day TEXT NOT NULL, model TEXT NOT NULL, input_tokens BIGINT NOT NULL, output_tokens BIGINT NOT NULL,
+        cached_tokens BIGINT NOT NULL, cost_usd DOUBLE PRECISION NOT NULL,
+        PRIMARY KEY (day, model)
+    );
+
+    CREATE TABLE blobs (id TEXT PRIMARY KEY, thread_id TEXT NOT NULL, sealed BYTEA NOT NULL);
+    CREATE INDEX blobs_by_thread ON blobs (thread_id);
+    CREATE TABLE secrets (placeholder TEXT PRIMARY KEY, sealed BYTEA NOT NULL, serial BIGINT UNIQUE);
+    CREATE TABLE secret_names (name TEXT PRIMARY KEY, placeholder TEXT NOT NULL, stored_at TEXT NOT NULL);
+    CREATE TABLE secret_grants (
+        thread_id TEXT NOT NULL, placeholder TEXT NOT NULL, authored BIGINT NOT NULL,
+        PRIMARY KEY (thread_id, placeholder)
+    );
+    """,
+]

@@ -1,0 +1,158 @@
+"""Looking things up in the journal. Reads never wait for a writer, so they are plain calls."""
+
+from collections.abc import Iterator, Sequence
+from functools import cache
+from typing import Literal
+
+import msgspec
+from msgspec import Struct
+
+from reeve.core.clock import now
+from reeve.core.conversation import Usage
+from reeve.core.errors import ReeveError
+from reeve.core.events import AllowanceGranted, Event, Record
+from reeve.core.interactions import Interaction
+from reeve.journal.chain import GENESIS
+from reeve.journal.database import Database, Value, damaged
+
+TurnStatus = Literal["queued", "running", "parked", "done", "failed", "interrupted"]
+OPEN = ("queued", "running", "parked")
+_PAGE = 500
+# A thread is as its oldest open turn is, or else as its last turn ended.
+_THREADS = """
+    SELECT id, name, title, cwd, created_at, updated_at, coalesce(
+        (SELECT status FROM turns WHERE thread_id = threads.id AND status IN ('queued', 'running', 'parked')
+         ORDER BY seq LIMIT 1),
+        (SELECT status FROM turns WHERE thread_id = threads.id ORDER BY seq DESC LIMIT 1),
+        'new')
+    FROM threads
+"""
+
+
+class ThreadRow(Struct, frozen=True):
+    id: str
+    name: str | None
+    title: str
+    cwd: str
+    created_at: str
+    updated_at: str
+    status: TurnStatus | Literal["new"]
+
+
+class TurnRow(Struct, frozen=True):
+    id: str
+    thread_id: str
+    seq: int  # of the event that queued it
+    status: TurnStatus
+
+
+class Head(Struct, frozen=True):
+    seq: int = 0
+    link: str = GENESIS
+    epoch: int = 0
+
+
+@cache
+def _event_decoder() -> msgspec.json.Decoder[Event]:
+    return msgspec.json.Decoder(Event)
+
+
+class Reader:
+    def __init__(self, database: Database) -> None:
+        self.database = database
+        self.execute = database.execute
+
+    def setting(self, name: str) -> str | None:
+        return next((value for (value,) in self.execute("SELECT value FROM settings WHERE name = ?", name)), None)
+
+    def head(self, stream: str) -> Head:
+        return next(
+            (Head(*row) for row in self.execute("SELECT seq, link, epoch FROM streams WHERE id = ?", stream)), Head()
+        )
+
+    def rows(self, stream: str, after: int = 0) -> Iterator[tuple[int, str, str, str]]:
+        """(seq, at, body, link) as stored, a page at a time so that a long stream needs little memory."""
+        query = "SELECT seq, at, body, link FROM events WHERE stream = ? AND seq > ? ORDER BY seq LIMIT ?"
+        while True:
+            yield from (page := self.execute(query, stream, after, _PAGE))
+            if len(page) < _PAGE:
+                return
+            after = page[-1][0]
+
+    def decode(self, stream: str, seq: int, at: str, body: str, link: str) -> Record:
+        try:
+            return Record(stream, seq, at, _event_decoder().decode(body), link)
+        except msgspec.DecodeError as error:
+            raise damaged(self.database.path, f"event {seq} of {stream}: {error}") from None
+
+    def records(self, stream: str, after: int = 0) -> Iterator[Record]:
+        return (self.decode(stream, *row) for row in self.rows(stream, after))
+
+    def thread(self, reference: str) -> ThreadRow:
+        """By id, name or unique prefix of an id."""
+        rows = self.execute(f"{_THREADS} WHERE id = ? OR name = ?", reference, reference)
+        if reference and not rows:
+            rows = self.execute(f"{_THREADS} WHERE id > ? AND id < ? LIMIT 2", reference, reference + "z")
+        if not rows:
+            raise ReeveError("not_found", f"There is no thread {reference!r}. See `reeve threads list`.")
+        if len(rows) > 1:
+            raise ReeveError(
+                "invalid_argument", f"More than one thread starts with {reference!r}. Give more of the id."
+            )
+        return ThreadRow(*rows[0])
+
+    def threads(self, *, limit: int = 1 << 62, since: str = "", before: str = "9") -> list[ThreadRow]:
+        """The most recently active first."""
+        query = f"{_THREADS} WHERE updated_at >= ? AND updated_at < ? ORDER BY updated_at DESC, id DESC LIMIT ?"
+        return [ThreadRow(*row) for row in self.execute(query, since, before, limit)]
+
+    def turn(self, turn_id: str) -> TurnRow:
+        for row in self.execute("SELECT id, thread_id, seq, status FROM turns WHERE id = ?", turn_id):
+            return TurnRow(*row)
+        raise ReeveError("not_found", f"There is no turn {turn_id!r}.")
+
+    def turns(self, thread_id: str) -> list[TurnRow]:
+        query = "SELECT id, thread_id, seq, status FROM turns WHERE thread_id = ? ORDER BY seq"
+        return [TurnRow(*row) for row in self.execute(query, thread_id)]
+
+    def interaction(self, interaction_id: str) -> Interaction:
+        for (body,) in self.execute("SELECT body FROM interactions WHERE id = ?", interaction_id):
+            return self._interaction(body)
+        raise ReeveError("not_found", f"There is no interaction {interaction_id!r}. See `reeve inbox`.")
+
+    def pending(
+        self,
+        *,
+        threads: Sequence[str] = (),
+        turns: Sequence[str] = (),
+        kinds: Sequence[str] = (),
+        after: tuple[str, str] = ("", ""),
+        limit: int = 1 << 62,
+    ) -> list[Interaction]:
+        """Oldest first, after a (created_at, id), without those whose time is up."""
+        query = "SELECT body FROM interactions WHERE status = 'pending' AND (created_at, id) > (?, ?)"
+        query += " AND (expires_at IS NULL OR expires_at > ?)"
+        parameters: list[Value] = [*after, now()]
+        for column, wanted in (("thread_id", threads), ("turn_id", turns), ("kind", kinds)):
+            if wanted:
+                query += f" AND {column} IN ({', '.join('?' * len(wanted))})"
+                parameters += wanted
+        rows = self.execute(f"{query} ORDER BY created_at, id LIMIT ?", *parameters, limit)
+        return [self._interaction(body) for (body,) in rows]
+
+    def allowances(self) -> list[tuple[str, AllowanceGranted]]:
+        """Each remembered approval that is in force, with the time of its grant."""
+        rows = self.execute("SELECT created_at, body FROM allowances ORDER BY created_at, id")
+        return [(at, msgspec.json.decode(body, type=AllowanceGranted)) for at, body in rows]
+
+    def spending(self) -> list[tuple[str, str, Usage]]:
+        """(day, model, usage), with days in UTC."""
+        columns = "day, model, input_tokens, output_tokens, cached_tokens, cost_usd"
+        rows = self.execute(f"SELECT {columns} FROM spending ORDER BY day, model")
+        return [(day, model, Usage(*usage)) for day, model, *usage in rows]
+
+    def _interaction(self, body: str) -> Interaction:
+        try:
+            return msgspec.json.decode(body, type=Interaction)
+        except msgspec.DecodeError as error:
+            raise damaged(self.database.path, f"an interaction: {error}") from None

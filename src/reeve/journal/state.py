@@ -1,0 +1,147 @@
+"""The fold of a thread's events: its turns, its calls and the history that the model sees."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
+from reeve.core import events as ev
+from reeve.core.conversation import Call, CallResult, Message, Prompt, Usage
+from reeve.core.interactions import Interaction
+
+
+@dataclass
+class CallState:
+    call: Call
+    turn_id: str
+    at: str  # when it started, or else was last judged
+    judged: ev.CallJudged | None = None
+    interaction: Interaction | None = None  # the latest
+    started: ev.CallStarted | None = None
+    edits: list[ev.EditKept] = field(default_factory=list)
+    finished: ev.CallFinished | None = None
+
+
+@dataclass
+class TurnState:
+    queued: ev.TurnQueued
+    started: ev.TurnStarted | None = None
+    interrupt: ev.InterruptRequested | None = None
+    ended: ev.TurnEnded | None = None
+    calls: list[CallState] = field(default_factory=list)
+    steps: int = 0
+    usage: Usage = field(default_factory=Usage)
+
+    @property
+    def id(self) -> str:
+        return self.queued.turn_id
+
+
+class ThreadState:
+    """It changes only through `apply`, and only by committed events, whether the turn is live or resumed."""
+
+    started: ev.ThreadStarted
+    environment: str
+    setup: ev.Setup
+
+    def __init__(self, thread_id: str, records: Iterable[ev.Record] = ()) -> None:
+        self.id = thread_id
+        self.seq = 0
+        self.turns: dict[str, TurnState] = {}
+        self.calls: dict[str, CallState] = {}
+        self.interactions: dict[str, Interaction] = {}
+        self.history: list[Message] = []
+        self.instructions: list[str] = []  # all that people have said, which compaction must not lose
+        self.steering: list[ev.Steered] = []  # not yet in the history
+        self.outputs: dict[str, str] = {}  # the blob with the whole text of each result or input that was cut
+        self.measured = (0, 0)  # the provider counted this many tokens in the history's first so many messages
+        self._group: list[CallState] = []
+        for record in records:
+            self.apply(record)
+
+    @property
+    def current(self) -> TurnState | None:
+        """The oldest turn that has not ended."""
+        return next((turn for turn in self.turns.values() if not turn.ended), None)
+
+    @property
+    def is_private(self) -> bool:
+        return any(turn.queued.profile.privacy for turn in self.turns.values())
+
+    @property
+    def open_calls(self) -> list[Call]:
+        return [state.call for state in self._group if not state.finished]
+
+    def apply(self, record: ev.Record) -> None:
+        self.seq = record.seq
+        match event := record.event:
+            case ev.ThreadStarted():
+                self.started, self.environment, self.setup = event, event.environment, event.setup
+                self.history += event.history
+                self.instructions += [message.text for message in event.history if isinstance(message, Prompt)]
+            case ev.EnvironmentRefreshed():
+                self.environment = event.environment
+            case ev.TurnQueued():
+                self.turns[event.turn_id] = TurnState(event)
+                self.setup = event.setup
+            case ev.TurnStarted():
+                self._start(event)
+            case ev.Steered():
+                self.steering.append(event)
+            case ev.SteeringDelivered(count):
+                self.history += [Prompt(steered.text) for steered in self.steering[:count]]
+                self.instructions += [steered.text for steered in self.steering[:count] if steered.by != ev.REEVE]
+                del self.steering[:count]
+            case ev.InterruptRequested():
+                self.turns[event.turn_id].interrupt = event
+            case ev.TurnEnded():
+                self.turns[event.turn_id].ended = event
+            case ev.Replied():
+                self._reply(event, record.at)
+            case ev.Compacted():
+                self.history[: event.dropped] = [Prompt(event.summary)]
+                self.turns[event.turn_id].usage += event.usage
+                self.measured = (0, 0)
+            case ev.InteractionOpened(interaction):
+                self._note(interaction)
+            case ev.InteractionSettled():
+                self._note(event.applied_to(self.interactions[event.interaction_id], record.at))
+            case ev.CallJudged():
+                self.calls[event.call_id].judged, self.calls[event.call_id].at = event, record.at
+            case ev.CallStarted():
+                self.calls[event.call_id].started, self.calls[event.call_id].at = event, record.at
+            case ev.EditKept():
+                self.calls[event.call_id].edits.append(event)
+            case ev.CallFinished():
+                self._finish(event)
+
+    def _start(self, event: ev.TurnStarted) -> None:
+        turn = self.turns[event.turn_id]
+        turn.started = event
+        if turn.queued.prompt:
+            # Steering that an earlier turn never read is carried on only by a turn with no prompt of its own.
+            self.steering = [steered for steered in self.steering if steered.turn_id == turn.id]
+            self.history.append(Prompt(turn.queued.prompt))
+            self.instructions.append(turn.queued.prompt)
+        if turn.queued.attachment:
+            self.outputs[turn.id] = turn.queued.attachment
+
+    def _reply(self, event: ev.Replied, at: str) -> None:
+        turn = self.turns[event.turn_id]
+        turn.steps += 1
+        turn.usage += event.usage
+        self.history.append(event.reply)
+        self.measured = (event.usage.input_tokens + event.usage.output_tokens, len(self.history))
+        self._group = [CallState(call, turn.id, at) for call in event.reply.calls]
+        self.calls |= {state.call.id: state for state in self._group}
+        turn.calls += self._group
+
+    def _note(self, interaction: Interaction) -> None:
+        self.interactions[interaction.id] = self.calls[interaction.call_id].interaction = interaction
+
+    def _finish(self, event: ev.CallFinished) -> None:
+        self.calls[event.call_id].finished = event
+        if event.output:
+            self.outputs[event.call_id] = event.output
+        # Results join the history together and in the order of their calls, since some servers pair them by position.
+        outcomes = [state.finished for state in self._group if state.finished]
+        if len(outcomes) == len(self._group):
+            self.history += [CallResult(it.call_id, it.text, it.status != "ok") for it in outcomes]

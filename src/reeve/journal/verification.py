@@ -1,0 +1,79 @@
+"""Checking that the journal is as it was written."""
+
+from collections import defaultdict
+
+from msgspec import Struct
+
+from reeve.core import events as ev
+from reeve.journal import chain
+from reeve.journal.reader import Reader
+from reeve.journal.state import ThreadState
+
+
+class ExportedHead(Struct, frozen=True, tag="head"):
+    """A point on the system stream. Kept elsewhere, it shows even a rewrite by someone who holds the key."""
+
+    seq: int
+    link: str
+
+
+class Verification(Struct, frozen=True):
+    ok: bool
+    threads: int
+    events: int
+    faults: list[str]
+
+
+def verify(journal: Reader, key: bytes, exported: ExportedHead | None = None) -> Verification:
+    with journal.database.transaction(write=False):
+        faults = [f"The database is damaged: {fault}" for fault in journal.database.faults()]
+        faults += _check_chain(journal, key, chain.SYSTEM, {exported.seq: exported.link} if exported else {})
+        marks, allowances = ({}, {}) if faults else _fold_system(journal)
+        if not faults and allowances != {granted.allowance_id: granted for _, granted in journal.allowances()}:
+            faults.append("The remembered approvals differ from those on record.")
+        stored = {stream for (stream,) in journal.execute("SELECT stream FROM events UNION SELECT id FROM threads")}
+        threads = sorted(stored - {chain.SYSTEM} | set(marks))
+        for thread in threads:
+            faults += _check_chain(journal, key, thread, marks.get(thread, {})) or _check_inbox(journal, thread)
+        [(events,)] = journal.execute("SELECT count(*) FROM events")
+    return Verification(not faults, len(threads), events, faults)
+
+
+def _check_chain(journal: Reader, key: bytes, stream: str, marks: dict[int, str]) -> list[str]:
+    """The first fault only: nothing after it can be trusted."""
+    count, previous = 0, chain.GENESIS
+    for seq, at, body, link in journal.rows(stream):
+        count += 1
+        if seq != count:
+            return [f"{stream}: event {count} is missing."]
+        if link != chain.link(key, previous, stream, seq, at, body.encode()):
+            return [f"{stream}: event {seq} is not as it was written."]
+        if marks.get(seq, link) != link:
+            return [f"{stream}: the events up to {seq} are not those whose head is on record."]
+        previous = link
+    expected = max(journal.head(stream).seq, *marks, 0)
+    return [f"{stream}: it ends at event {count}, but {expected} were written."] if count < expected else []
+
+
+def _fold_system(journal: Reader) -> tuple[dict[str, dict[int, str]], dict[str, ev.AllowanceGranted]]:
+    marks: dict[str, dict[int, str]] = defaultdict(dict)
+    allowances = {}
+    for record in journal.records(chain.SYSTEM):
+        match event := record.event:
+            case ev.ThreadMarked(thread_id, seq, link):
+                marks[thread_id][seq] = link
+            case ev.ThreadPruned(thread_id):
+                marks.pop(thread_id, None)
+            case ev.AllowanceGranted(allowance_id):
+                allowances[allowance_id] = event
+            case ev.AllowanceRevoked(allowance_id):
+                allowances.pop(allowance_id, None)
+    return marks, allowances
+
+
+def _check_inbox(journal: Reader, thread_id: str) -> list[str]:
+    """People decide on what the inbox shows, so it has to match the events."""
+    recorded = ThreadState(thread_id, journal.records(thread_id)).interactions
+    listed = journal.execute("SELECT id FROM interactions WHERE thread_id = ?", thread_id)
+    shown = {interaction_id: journal.interaction(interaction_id) for (interaction_id,) in listed}
+    return [] if shown == recorded else [f"{thread_id}: the inbox differs from the requests on record."]
