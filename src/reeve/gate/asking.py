@@ -1,0 +1,81 @@
+"""Putting a request to a human, and what a driver does while it is pending."""
+
+from typing import Any, Literal
+
+from reeve.core.clock import now, seconds
+from reeve.core.events import REEVE, InteractionOpened
+from reeve.core.ids import new_id
+from reeve.core.interactions import Interaction, InteractionStatus
+from reeve.gate import answers
+from reeve.gate.inbox import has_expired
+from reeve.journal.log import ThreadLog
+
+OnAsk = Literal["park", "wait", "deny"]
+
+
+class Parked(Exception):
+    """The turn needs a human. Its driver lets go, and all that is needed to go on is in the journal."""
+
+
+class Asking:
+    def __init__(self, log: ThreadLog, on_ask: OnAsk) -> None:
+        self._log, self._on_ask = log, on_ask
+
+    def latest(self, call_id: str) -> Interaction | None:
+        call = self._log.state.calls.get(call_id)
+        return call.interaction if call else None
+
+    async def open(self, call_id: str, **details: Any) -> Interaction:
+        await self._log.commit()  # so that the state has the call
+        state = self._log.state
+        call = state.calls[call_id]
+        ttl, opened_at = state.turns[call.turn_id].queued.profile.approval_ttl, now()
+        interaction = Interaction(
+            id=new_id("ask"),
+            thread_id=state.id,
+            turn_id=call.turn_id,
+            call_id=call_id,
+            action_type=call.call.tool,
+            created_at=opened_at,
+            updated_at=opened_at,
+            expires_at=now(seconds(ttl)) if ttl else None,
+            **details,
+        )
+        await self._log.commit(InteractionOpened(interaction))
+        return interaction
+
+    async def outcome(self, interaction_id: str) -> Interaction:
+        """The interaction once it is settled."""
+        interactions = self._log.state.interactions
+
+        def is_over() -> bool:
+            return interactions[interaction_id].status != "pending" or has_expired(interactions[interaction_id])
+
+        if self._on_ask == "wait":
+            await self._log.until(is_over)
+        elif self._on_ask == "park" and not is_over():
+            raise Parked
+        await self._close(interaction_id, "rejected", "This run is unattended, and nobody can be asked.")
+        return interactions[interaction_id]
+
+    async def withdraw(self, interaction_id: str, why: str = "The call or the policy has changed since.") -> None:
+        await self._close(interaction_id, "cancelled", why)
+
+    async def _close(self, interaction_id: str, status: InteractionStatus, reason: str) -> None:
+        if self._log.state.interactions[interaction_id].status == "pending":
+            await self._log.commit(lambda tx: answers.close(tx, interaction_id, status, reason))
+
+
+def is_refused(interaction: Interaction) -> bool:
+    """Whether it ends the call. A request that Reeve itself withdrew does not."""
+    withdrawn = interaction.status == "cancelled" and interaction.answered_by == REEVE
+    return interaction.status not in ("pending", "approved") and not withdrawn
+
+
+def refusal(interaction: Interaction) -> str:
+    """What the agent is told of a request that was not granted."""
+    if interaction.status == "expired":
+        return "Nobody answered in time."
+    verb = "dismissed" if interaction.status == "cancelled" else "refused"
+    reason = interaction.answer.reason if interaction.answer else ""
+    return f"The request was {verb}. Reason: {reason}" if reason else f"The request was {verb}."

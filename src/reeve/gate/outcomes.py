@@ -1,0 +1,63 @@
+"""Turning what a tool returns into what is stored and shown: redacted first, and only then cut."""
+
+import msgspec
+
+from reeve.core.events import CallFinished, CallStatus, EditKept
+from reeve.core.text import cut
+from reeve.gate.redaction import Redaction
+from reeve.journal.log import ThreadLog
+from reeve.secrets.vault import Vault
+from reeve.tools.tool import Edit, Result
+
+RESULT_CHARS = 24_000
+
+
+def cut_for_model(text: str, limit: int, output_id: str) -> str:
+    return cut(text, limit, f' read_output with id "{output_id}" pages or searches them.')
+
+
+class Outcomes:
+    def __init__(self, log: ThreadLog, vault: Vault, redaction: Redaction) -> None:
+        self._log, self._vault, self._redaction = log, vault, redaction
+
+    async def record(self, call_id: str, result: Result) -> None:
+        pieces = [self._redaction.hide(result.summary)]
+        for passage in result.passages:
+            if text := self._redaction.hide(passage.text, before=passage.before, after=passage.after):
+                pieces += [f"[{passage.label}]", text] if passage.label else [text]
+        text = "\n".join(piece.removesuffix("\n") for piece in pieces if piece)
+        await self._finish(call_id, result.status, text, result.exit_status)
+        if result.release:
+            result.release()
+
+    async def record_unrun(self, call_id: str, status: CallStatus, message: str) -> None:
+        await self._finish(call_id, status, self._redaction.hide(message), None)
+
+    def job(self, call_id: str) -> "CallJob":
+        return CallJob(call_id, self._log, self._vault, self._redaction)
+
+    async def _finish(self, call_id: str, status: CallStatus, text: str, exit_status: int | None) -> None:
+        whole = None
+        if len(text) > RESULT_CHARS:
+            whole, store = self._vault.put(self._log.state.id, text.encode())
+            self._log.stage(store)
+        await self._log.commit(
+            CallFinished(call_id, status, cut_for_model(text, RESULT_CHARS, call_id), exit_status, whole)
+        )
+
+
+class CallJob:
+    """The `Job` that a tool is handed."""
+
+    def __init__(self, call_id: str, log: ThreadLog, vault: Vault, redaction: Redaction) -> None:
+        self.call_id = call_id
+        self._log, self._vault, self._redaction = log, vault, redaction
+        self._state = log.state.calls[call_id]
+        self.witness = self._state.started.witness if self._state.started else ""
+
+    async def keep(self, edit: Edit) -> None:
+        blob, store = self._vault.put(self._log.state.id, msgspec.msgpack.encode(edit))
+        await self._log.commit(store, EditKept(self.call_id, self._redaction.hide(edit.path), blob))
+
+    def kept(self) -> tuple[Edit, ...]:
+        return tuple(msgspec.msgpack.decode(self._vault.get(kept.edit), type=Edit) for kept in self._state.edits)
