@@ -1,0 +1,71 @@
+"""What an agent is handed: the history, the gate, and a way to put what it does on record."""
+
+from typing import Protocol
+
+from msgspec import structs
+
+from reeve.agents.limits import check_limits, loop_warning
+from reeve.agents.preview import Preview
+from reeve.core.conversation import Call, Completion, Progress, Reply
+from reeve.core.events import REEVE, Compacted, Replied, Steered, SteeringDelivered
+from reeve.core.text import clean
+from reeve.gate.gate import Gate, Interrupted
+from reeve.gate.redaction import Redaction
+from reeve.journal.log import ThreadLog
+from reeve.journal.state import TurnState
+
+
+class Turn:
+    """An agent is stopped by cancelling its task, and lets every exception from here pass."""
+
+    def __init__(self, state: TurnState, log: ThreadLog, gate: Gate, redaction: Redaction, progress: Progress) -> None:
+        self.id = state.id
+        self.thread = log.state
+        self.profile = state.queued.profile
+        self.context = state.started.context if state.started else ""
+        self.tools = gate.tools
+        self.progress = Preview(progress, redaction.mask)
+        self._state, self._log, self._gate, self._redaction = state, log, gate, redaction
+
+    @property
+    def answer(self) -> str | None:
+        """The agent's last word, if it has said it and nobody has spoken since."""
+        last = self.thread.history[-1]
+        return last.text if isinstance(last, Reply) and not last.calls and not self.thread.steering else None
+
+    async def next_step(self) -> bool:
+        """Whether the agent has more to do. If so, steering has joined the history, and no limit is reached."""
+        if self._log.has_staged:
+            await self._log.commit()
+        if self._state.interrupt:
+            raise Interrupted
+        if self.answer is not None:
+            return False
+        check_limits(self._state)
+        if warning := loop_warning(self._state):
+            await self._log.commit(Steered(self.id, warning, REEVE))
+        if self.thread.steering:
+            await self._log.commit(SteeringDelivered(len(self.thread.steering)))
+        return True
+
+    def reply(self, model: str, completion: Completion) -> tuple[Call, ...]:
+        """Record a reply, and give its calls as the gate will take them. It is stored before any of them runs."""
+        self.progress.reset()
+        hide, reply = self._redaction.hide_authored, completion.reply
+        calls = tuple(
+            structs.replace(call, arguments=hide(call.arguments), fault=hide(call.fault)) for call in reply.calls
+        )
+        self._log.stage(Replied(self.id, model, Reply(hide(clean(reply.text)), calls, reply.native), completion.usage))
+        return calls
+
+    async def call(self, *calls: Call) -> None:
+        """The gate decides and executes. The results are then in the history."""
+        await self._gate.settle(calls)
+
+    async def compact(self, event: Compacted) -> None:
+        await self._log.commit(structs.replace(event, summary=self._redaction.hide_authored(event.summary)))
+
+
+class Agent(Protocol):
+    async def run(self, turn: Turn) -> None:
+        """Work until the turn has its answer. It may be handed a turn that another process began."""

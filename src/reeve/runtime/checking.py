@@ -1,0 +1,44 @@
+"""Judging a command as a thread would, without running it."""
+
+from msgspec import Struct, structs
+
+from reeve.core.actions import Action, Decision, Effect, Place, Script
+from reeve.core.config import Profile
+from reeve.core.placeholders import placeholders_in
+from reeve.gate.review import allowances_in_force
+from reeve.runtime.store import Store
+
+
+class Check(Struct, frozen=True, kw_only=True):
+    effect: Effect
+    verdict: Decision
+    reason: str
+    part: str
+    rule: str
+
+
+class Checker:
+    def __init__(self, store: Store, cwd: str, profile: Profile) -> None:
+        env = store.without_keys(store.env)
+        self._store, self._place = store, Place(cwd=cwd)
+        self._redaction = store.redaction("", cwd, env, privacy=False, stage=lambda _: None)
+        self._situation = store.situation(cwd, env, profile, store.user, self._redaction)
+        self._allowances = allowances_in_force(store.journal)
+
+    def check(self, command: str, host: str | None = None) -> Check:
+        place = structs.replace(self._place, host=host, cwd=None) if host else self._place
+        action, origins = (
+            Action(title=command, scripts=(Script(command, place),)),
+            dict.fromkeys(placeholders_in(command), ()),
+        )
+        judgement = self._store.warden.judge(
+            "run_command", action, self._situation, origins=origins, allowances=self._allowances
+        )
+        verdict, mask = judgement.verdict, self._redaction.mask
+        return Check(
+            effect=verdict.effect,
+            verdict=verdict.decision,
+            reason=mask(verdict.reason),
+            part=mask(verdict.part),
+            rule=verdict.rule,
+        )

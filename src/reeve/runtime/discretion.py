@@ -1,0 +1,56 @@
+"""Events of a private thread as they are shown and exported: commands without their arguments.
+
+A pending request is never shown this way to the person who decides on it.
+"""
+
+import re
+
+from msgspec.structs import replace
+
+from reeve.core import events as ev
+from reeve.core.conversation import Call
+from reeve.core.interactions import Context, Interaction
+from reeve.secrets.privacy import hide_arguments
+
+_COMMAND_TOOL = "run_command"
+
+
+def discreet(record: ev.Record) -> ev.Record:
+    match event := record.event:
+        case ev.Replied(reply=reply):
+            event = replace(event, reply=replace(reply, calls=tuple(map(_call, reply.calls)), native=None))
+        case ev.CallJudged():
+            event = discreet_judgement(event)
+        case ev.InteractionOpened(interaction) if interaction.action_type == _COMMAND_TOOL:
+            event = replace(event, interaction=_request(interaction))
+        case ev.CallFinished(status="denied"):
+            event = replace(event, text=_quoted(event.text))
+        case ev.Compacted():
+            event = replace(event, summary="…")
+        case ev.ThreadStarted():
+            event = replace(event, cwd="…", history=())
+    return replace(record, event=event)
+
+
+def discreet_judgement(judged: ev.CallJudged) -> ev.CallJudged:
+    if judged.tool != _COMMAND_TOOL:
+        return judged
+    verdict = replace(judged.verdict, part=hide_arguments(judged.verdict.part), reason=_quoted(judged.verdict.reason))
+    return replace(judged, title=hide_arguments(judged.title), verdict=verdict)
+
+
+def _call(call: Call) -> Call:
+    if call.tool != _COMMAND_TOOL:
+        return call
+    return replace(call, arguments={"command": hide_arguments(str(call.arguments.get("command", "")))})
+
+
+def _request(interaction: Interaction) -> Interaction:
+    context = Context(command=hide_arguments(interaction.context.command), reason=_quoted(interaction.context.reason))
+    return replace(interaction, title=context.command, context=context)
+
+
+def _quoted(sentence: str) -> str:
+    """Warden quotes a part between backticks, and may name the paths that it would touch."""
+    sentence = re.sub(r"`([^`]*)`", lambda match: f"`{hide_arguments(match[1])}`", sentence)
+    return re.sub(r"[^\s`]*/[^\s`,]*", "…", sentence)

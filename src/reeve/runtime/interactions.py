@@ -1,0 +1,48 @@
+"""The inbox with its answers. An answer only records; following the turn is what resumes the work."""
+
+from collections.abc import Callable, Sequence
+
+from msgspec import structs
+
+from reeve.core.interactions import Interaction, QuestionAnswer
+from reeve.gate import answers
+from reeve.gate.inbox import Inbox
+from reeve.journal.transaction import Change, Transaction
+from reeve.runtime.store import Store
+
+
+class Interactions(Inbox):
+    def __init__(self, store: Store) -> None:
+        super().__init__(store.journal, store.locks)
+        self._store, self._by = store, store.user
+
+    async def respond(self, interaction_id: str, option_id: str) -> Interaction:
+        return await self._write(lambda tx: answers.respond(tx, interaction_id, option_id, by=self._by))
+
+    async def refuse(self, interaction_id: str, reason: str = "") -> Interaction:
+        [reason], changes = self._hide(interaction_id, [reason])
+        return await self._write(lambda tx: answers.refuse(tx, interaction_id, reason=reason, by=self._by), changes)
+
+    async def answer(self, interaction_id: str, given: Sequence[QuestionAnswer]) -> Interaction:
+        texts, changes = self._hide(interaction_id, [it.text for it in given])
+        hidden = [structs.replace(it, text=text) for it, text in zip(given, texts, strict=True)]
+        return await self._write(lambda tx: answers.answer(tx, interaction_id, hidden, by=self._by), changes)
+
+    async def cancel(self, interaction_id: str) -> Interaction:
+        return await self._write(lambda tx: answers.cancel(tx, interaction_id, by=self._by))
+
+    def _hide(self, interaction_id: str, texts: list[str]) -> tuple[list[str], list[Change]]:
+        if not any(texts):
+            return texts, []
+        hide, changes = self._store.hider(self._store.state(self.get(interaction_id).thread_id))
+        return [hide(text) for text in texts], changes
+
+    async def _write(self, settle: Callable[[Transaction], Interaction], changes: Sequence[Change] = ()) -> Interaction:
+        self._store.require_person()
+
+        def write(tx: Transaction) -> Interaction:
+            for change in changes:
+                change(tx)
+            return settle(tx)
+
+        return await self._store.journal.write(write)

@@ -1,0 +1,132 @@
+"""An open home: its journal, vault, config and policy."""
+
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from typing import Self
+
+import msgspec
+
+from reeve.core.config import Profile, load_config
+from reeve.core.errors import ReeveError
+from reeve.core.events import Event
+from reeve.core.home import Home, current_user
+from reeve.core.tomlfile import Watched
+from reeve.gate.redaction import SHORTEST_KEY, Redaction
+from reeve.journal.database import Database
+from reeve.journal.journal import Journal
+from reeve.journal.locks import Locks
+from reeve.journal.reader import Reader
+from reeve.journal.state import ThreadState
+from reeve.journal.transaction import Change, Transaction
+from reeve.models.providers import key_variables
+from reeve.secrets.keys import KEY_FINGERPRINT, Keys, load_keys, wrong_key
+from reeve.secrets.privacy import Privacy
+from reeve.secrets.vault import Vault
+from reeve.warden.warden import Situation, Warden
+
+THREAD_VARIABLE = "REEVE_THREAD"  # set for each command that a thread runs
+# These name sockets of the terminal that a process runs in, so a thread takes them from whoever drives it now.
+_SOCKETS = ("SSH_AUTH_SOCK", "SSH_AGENT_PID", "GPG_AGENT_INFO", "DBUS_SESSION_BUS_ADDRESS")
+
+
+class Store:
+    def __init__(self, home: Home, env: Mapping[str, str], journal: Journal, keys: Keys) -> None:
+        self.home, self.env, self.journal, self.keys = home, env, journal, keys
+        self.user = current_user()
+        self.vault = Vault(journal, keys)
+        self.locks = Locks(home.locks)
+        self.config = Watched(home.config, load_config).get
+        self.warden = Warden(home.path)
+
+    @classmethod
+    async def open(cls, home: Home, env: Mapping[str, str]) -> Self:
+        home.create()
+        database = Database(home.journal)
+        fingerprint = Reader(database).setting(KEY_FINGERPRINT)
+        keys = load_keys(home.key, fingerprint)
+        journal = Journal(database, keys.chain)
+
+        def adopt_key(tx: Transaction) -> None:
+            if tx.setting(KEY_FINGERPRINT) not in (None, keys.fingerprint):
+                raise wrong_key(home.key)
+            tx.set_setting(KEY_FINGERPRINT, keys.fingerprint)
+
+        if fingerprint is None:
+            await journal.write(adopt_key)
+        return cls(home, env, journal, keys)
+
+    def require_person(self) -> None:
+        """Warden denies an agent's use of Reeve that it can see. This catches one in a script that was let run."""
+        if self.journal.head(self.env.get(THREAD_VARIABLE, "")).seq:
+            raise ReeveError("permission_denied", "A command that an agent runs may not do this. A person has to.")
+
+    def state(self, thread_id: str) -> ThreadState:
+        return ThreadState(thread_id, self.journal.records(thread_id))
+
+    async def append(self, stream: str, event: Event, *first: Change) -> None:
+        """One event from outside a driver, with the checks and sealed values that belong to it."""
+
+        def write(tx: Transaction) -> None:
+            for change in first:
+                change(tx)
+            tx.append(stream, event)
+
+        await self.journal.write(write)
+
+    def seal_environment(self, thread_id: str, env: Mapping[str, str]) -> tuple[str, Change]:
+        pairs = [
+            (name.encode(errors="surrogateescape"), value.encode(errors="surrogateescape"))
+            for name, value in self.without_keys(env).items()
+        ]
+        return self.vault.put(thread_id, msgspec.msgpack.encode(pairs))
+
+    def environment(self, blob_id: str) -> dict[str, str]:
+        """What a thread's commands get."""
+        pairs = msgspec.msgpack.decode(self.vault.get(blob_id), type=list[tuple[bytes, bytes]])
+        env = {name.decode(errors="surrogateescape"): value.decode(errors="surrogateescape") for name, value in pairs}
+        kept = {name: value for name, value in self.without_keys(env).items() if name not in _SOCKETS}
+        return kept | {name: self.env[name] for name in _SOCKETS if name in self.env}
+
+    def redaction(
+        self, thread_id: str, cwd: str, env: Mapping[str, str], *, privacy: bool, stage: Callable[[Change], None]
+    ) -> Redaction:
+        redaction = Redaction(self.vault, thread_id, stage, Privacy.of(env, self.user) if privacy else None)
+        redaction.withhold([self.keys.master.decode(errors="replace"), *self._model_keys()])
+        redaction.use_patterns(self.warden.policy(cwd).secret_patterns)
+        redaction.learn_environment(env)
+        return redaction
+
+    def situation(
+        self, cwd: str, env: Mapping[str, str], profile: Profile, user: str, redaction: Redaction
+    ) -> Situation:
+        return Situation(
+            cwd=cwd,
+            env=env,
+            agent=profile.agent,
+            user=user,
+            allow=profile.allow,
+            read_only=profile.read_only,
+            privacy=profile.privacy,
+            secret_variables=redaction.secret_variables,
+        )
+
+    def hider(self, thread: ThreadState, *, privacy: bool | None = None) -> tuple[Callable[[str], str], list[Change]]:
+        """For a person's words to a thread: a function that redacts them, and the changes to store with them."""
+        if privacy is None:
+            privacy = thread.current is not None and thread.current.queued.profile.privacy
+        env, changes = self.environment(thread.environment), list[Change]()
+        return self.redaction(thread.id, thread.started.cwd, env, privacy=privacy, stage=changes.append).hide, changes
+
+    def _model_keys(self) -> set[str]:
+        config = self.config()
+        keys = {self.env.get(name, "") for name in key_variables(config)}
+        for provider in config.providers.values():
+            with suppress(ReeveError):  # the backend reports a missing one, if it is ever needed
+                keys |= {self.vault.named(provider.api_key_secret).value} if provider.api_key_secret else set()
+        return keys - {""}
+
+    def without_keys(self, env: Mapping[str, str]) -> dict[str, str]:
+        names, keys = key_variables(self.config()), {key for key in self._model_keys() if len(key) >= SHORTEST_KEY}
+        return {
+            name: value for name, value in env.items() if name not in names and not any(key in value for key in keys)
+        }
