@@ -1,0 +1,3 @@
+from reeve.cli.main import main
+
+main()

@@ -1,0 +1,34 @@
+"""Shell completion."""
+
+from contextlib import suppress
+
+import click
+
+from reeve.cli.opening import open_journal
+from reeve.core.errors import ReeveError
+
+
+@click.command()
+@click.argument("shell", type=click.Choice(["bash", "zsh", "fish"], case_sensitive=False))
+@click.pass_context
+def completion(ctx: click.Context, shell: str) -> None:
+    """Print the completion script for a shell.
+
+    For bash, put this in ~/.bashrc: eval "$(reeve completion bash)"
+    """
+    from click.shell_completion import shell_complete
+
+    shell_complete(ctx.find_root().command, {}, "reeve", "_REEVE_COMPLETE", f"{shell}_source")
+
+
+def complete_thread(_ctx: click.Context, _param: click.Parameter, typed: str) -> list[str]:
+    with suppress(ReeveError):
+        names = (name for row in open_journal().threads(limit=200) for name in (row.name, row.id))
+        return [name for name in names if name and name.startswith(typed)]
+    return []
+
+
+def complete_interaction(_ctx: click.Context, _param: click.Parameter, typed: str) -> list[str]:
+    with suppress(ReeveError):
+        return [it.id for it in open_journal().pending(limit=200) if it.id.startswith(typed)]
+    return []

@@ -1,0 +1,118 @@
+"""`reeve doctor`."""
+
+import asyncio
+import os
+import shutil
+from collections.abc import Awaitable, Callable
+from contextlib import AsyncExitStack
+
+import click
+from msgspec import Struct
+
+from reeve.cli.output import FAILED, emit, json_option, styled
+from reeve.core.config import load_config
+from reeve.core.errors import ReeveError
+from reeve.core.home import Home
+from reeve.core.ids import new_id
+from reeve.hosts.host import Command
+from reeve.hosts.hosts import Hosts
+from reeve.journal.database import damaged
+from reeve.runtime.runtime import Runtime
+from reeve.warden.warden import Warden
+
+LOW_DISK_BYTES = 100 << 20
+
+
+class Finding(Struct, frozen=True):
+    name: str
+    ok: bool
+    detail: str
+
+
+@click.command()
+@json_option
+def doctor(as_json: bool) -> int:
+    """Check the config, policy, journal, shell and model, and say how to mend what is wrong."""
+    findings = asyncio.run(_Examination().run())
+    healthy = all(finding.ok for finding in findings)
+    if as_json:
+        emit({"ok": healthy, "checks": findings})
+    for it in () if as_json else findings:
+        mark = styled("ok  ", fg="green") if it.ok else styled("FAIL", fg="red", bold=True)
+        click.echo(f"{mark}  {it.name:8}" + styled(it.detail.replace("\n", "\n" + " " * 14)))
+    return 0 if healthy else FAILED
+
+
+class _Examination:
+    def __init__(self) -> None:
+        self._home, self._stack, self._findings = Home(), AsyncExitStack(), list[Finding]()
+
+    async def run(self) -> list[Finding]:
+        async with self._stack:
+            ready = [await self._try(check) for check in (self.config, self.policy, self.journal)]
+            await self._try(self.disk)
+            await self._try(self.shell)
+            if all(ready):
+                await self._try(self.model)
+        return self._findings
+
+    async def _try(self, check: Callable[[], Awaitable[str]]) -> bool:
+        try:
+            self._findings.append(Finding(check.__name__, True, await check()))
+        except (ReeveError, OSError) as error:
+            self._findings.append(Finding(check.__name__, False, str(error)))
+        return self._findings[-1].ok
+
+    async def config(self) -> str:
+        profiles = load_config(self._home.config).profiles
+        return (
+            f"{self._home.config}, profiles: {', '.join(profiles)}"
+            if self._home.config.exists()
+            else "none; defaults apply"
+        )
+
+    async def policy(self) -> str:
+        policy = Warden(self._home.path).policy(os.getcwd())
+        return "\n".join([f"rules in force: {len(policy.rules)}", *policy.notices])
+
+    async def journal(self) -> str:
+        self._runtime = await self._stack.enter_async_context(Runtime(self._home, dict(os.environ)))
+        if faults := self._runtime.journal.database.faults():
+            raise damaged(self._home.journal, faults[0])
+        await self._runtime.journal.write(lambda _: None)
+        if self._home.key.stat().st_mode & 0o077:
+            raise ReeveError("failed_precondition", f"Others can read the master key. Run: chmod 600 {self._home.key}")
+        return f"{self._home.journal} is sound, and the master key fits it"
+
+    async def disk(self) -> str:
+        free = shutil.disk_usage(self._home.path).free
+        if free < LOW_DISK_BYTES:
+            raise ReeveError("resource_exhausted", f"Only {free >> 20} MiB are free for the journal. Free some space.")
+        return f"{free / (1 << 30):.1f} GiB free"
+
+    async def shell(self) -> str:
+        hosts = Hosts(os.getcwd(), os.environ, self._home.path)
+        self._stack.push_async_callback(hosts.close)
+        host, command = hosts.get(None), Command(script='echo "$BASH_VERSION"', cwd=None, timeout_s=10)
+        outcome = await host.run(command, await host.prepare(new_id("call")))
+        if outcome.release:
+            outcome.release()
+        if outcome.ending != "exited" or outcome.code:
+            raise ReeveError(
+                "unavailable", f"A command could not run ({outcome.fault or outcome.ending}). Install bash."
+            )
+        return f"bash {outcome.stdout.head.decode(errors='replace').strip()} runs under the supervisor"
+
+    async def model(self) -> str:
+        settings = await self._runtime.settings(os.getcwd(), None, {})
+        provider, _, name = (settings.profile.model or "").partition("/")
+        because = f", because {settings.chosen_because}" if settings.chosen_because else ""
+        try:
+            listed = name in await self._runtime.backend.list_models(provider)
+        except ReeveError as error:
+            if error.kind not in ("not_found", "unsupported"):  # many servers have no list of models
+                raise
+            listed = False
+        return f"{provider}/{name}{because}; the provider answers" + (
+            "" if listed else ", but does not list that model"
+        )

@@ -1,0 +1,115 @@
+"""Following a turn from a terminal or a script, and saying how it ended."""
+
+import asyncio
+import signal
+import sys
+from collections.abc import Callable
+from functools import wraps
+from typing import Any
+
+import click
+from msgspec import Struct
+
+from reeve.cli.narration import EventStream, Narrator
+from reeve.cli.output import FAILED, INTERRUPTED, PARKED, dollars, emit, json_option, warn
+from reeve.cli.prompting import Prompter, has_terminal
+from reeve.cli.requests import describe, how_to_answer
+from reeve.core.errors import ConfigError, JournalError
+from reeve.core.tasks import race
+from reeve.gate.asking import OnAsk
+from reeve.runtime.results import TurnResult
+from reeve.runtime.runtime import Runtime
+from reeve.runtime.watching import Watcher
+
+_EXIT = {"done": 0, "running": 0, "failed": FAILED, "parked": PARKED, "interrupted": INTERRUPTED}
+_ON_ASK: dict[str, OnAsk] = {"prompt": "wait", "wait": "wait", "park": "park", "deny": "deny"}
+
+
+class Manner(Struct, frozen=True):
+    on_ask: str
+    as_json: bool
+    events: bool
+
+
+def following_options(command: Callable[..., int]) -> Callable[..., int]:
+    """Adds the options of every command that follows a turn, and passes them on as `manner`."""
+
+    @click.option(
+        "--on-ask",
+        type=click.Choice(list(_ON_ASK), case_sensitive=False),
+        help="When a human is needed: prompt here, wait for an answer from elsewhere, park and exit, or deny."
+        "  [default: prompt on a terminal, else park]",
+    )
+    @click.option("--events", is_flag=True, help="Print each stored event as a line of JSON.")
+    @json_option
+    @wraps(command)
+    def with_manner(on_ask: str | None, as_json: bool, events: bool, **arguments: Any) -> int:
+        if as_json and events:
+            raise ConfigError("Use --json or --events, not both. The last event of a turn holds its result.")
+        if on_ask == "prompt" and not has_terminal():
+            raise ConfigError("--on-ask prompt needs a terminal. Use park, wait or deny.")
+        default = "prompt" if (sys.stdin.isatty() or sys.stderr.isatty()) and has_terminal() else "park"
+        return command(manner=Manner(on_ask or default, as_json, events), **arguments)
+
+    return with_manner
+
+
+async def follow(runtime: Runtime, turn_id: str, manner: Manner, *, after: int) -> int:
+    """The exit status. The first Ctrl-C interrupts the turn; a second one leaves at once."""
+    thread_id, loop, pressed = runtime.journal.turn(turn_id).thread_id, asyncio.get_running_loop(), asyncio.Event()
+
+    async def interrupt_on_ctrl_c() -> None:
+        await pressed.wait()
+        pressed.clear()
+        warn("\nStopping. Press Ctrl-C again to leave without waiting.", dim=True)
+        await runtime.interrupt(turn_id)
+        await pressed.wait()
+        raise click.Abort
+
+    work = [runtime.follow(turn_id, _ON_ASK[manner.on_ask], _watcher(runtime, thread_id, manner), after=after)]
+    loop.add_signal_handler(signal.SIGINT, pressed.set)
+    try:
+        prompter = [Prompter(runtime.interactions, thread_id).run()] if manner.on_ask == "prompt" else []
+        await race(*work, interrupt_on_ctrl_c(), *prompter)
+    except JournalError as error:
+        raise JournalError(error.kind, f"{error.message} Then go on with `reeve resume {thread_id}`.") from None
+    finally:
+        loop.remove_signal_handler(signal.SIGINT)
+    return report(runtime, runtime.result(turn_id), manner)
+
+
+def report(runtime: Runtime, result: TurnResult, manner: Manner) -> int:
+    if manner.as_json:
+        emit(result)
+    elif result.status == "parked":
+        for interaction in map(runtime.interactions.get, result.pending):
+            if manner.on_ask != "prompt":
+                click.echo(describe(interaction), err=True)
+            warn(f"Parked in {result.thread_id}. Nothing needs to keep running. Answer from any terminal:")
+            warn(how_to_answer(interaction))
+    elif result.status == "done":
+        usage = result.usage
+        cost = f", {dollars(usage.cost_usd)}" if usage.cost_usd else ""
+        silent = "" if result.text.strip() else " The agent gave no answer."
+        warn(
+            f"Done: {result.thread_id}, {usage.input_tokens:,} tokens in, {usage.output_tokens:,} out{cost}.{silent}",
+            dim=True,
+        )
+    elif result.status == "interrupted":
+        warn(f"Interrupted. `reeve resume {result.thread_id}` carries on.", fg="yellow")
+    if result.failure:
+        warn(f"reeve: {result.failure.message} `reeve resume {result.thread_id}` carries on.", fg="red")
+    return _EXIT[result.status]
+
+
+def _watcher(runtime: Runtime, thread_id: str, manner: Manner) -> Watcher | None:
+    if manner.as_json:
+        return None
+    thread = runtime.store.state(thread_id)
+    if manner.events:
+        return EventStream(private=thread.is_private)
+    narrator = Narrator(private=thread.is_private, announce_requests=manner.on_ask == "wait")
+    for call in thread.open_calls:
+        if judged := thread.calls[call.id].judged:
+            narrator.recall(judged)
+    return narrator

@@ -1,0 +1,91 @@
+"""The entry point: finds the subcommand, and turns every failure into a message and an exit status."""
+
+import os
+import sys
+from importlib import import_module
+from typing import NoReturn
+
+import click
+
+from reeve.cli.output import FAILED, INTERRUPTED, USAGE, emit, warn
+from reeve.core.errors import ErrorKind, ReeveError
+
+# Each command's module, loaded on use so that a quick command does not pay for a heavy one.
+_MODULES = {
+    "run": "turns",
+    "resume": "turns",
+    "inbox": "inbox",
+    "approve": "answering",
+    "deny": "answering",
+    "answer": "answering",
+    "threads": "threads",
+    "warden": "warden",
+    "secrets": "secrets",
+    "redact": "redact",
+    "audit": "audit",
+    "backup": "backup",
+    "restore": "backup",
+    "config": "config",
+    "account": "account",
+    "doctor": "doctor",
+    "completion": "completion",
+}
+
+
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(_MODULES)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name in _MODULES:
+            command: click.Command = getattr(import_module(f"reeve.cli.{_MODULES[cmd_name]}"), cmd_name)
+            return command
+        if ctx.resilient_parsing:
+            return None
+        from reeve.core.tomlfile import nearest
+
+        raise click.UsageError(f"There is no command `{cmd_name}`. {nearest(cmd_name, _MODULES)}", ctx)
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
+@click.version_option(package_name="reeve-agent", prog_name="reeve")
+def reeve() -> None:
+    """Hand real work to an AI agent. Reads run, changes ask, secrets stay hidden, and all is on record.
+
+    Start with: reeve run "Why is the disk filling up?"
+    """
+
+
+def main() -> NoReturn:
+    try:
+        status = reeve.main(prog_name="reeve", standalone_mode=False)
+        sys.stdout.flush()
+    except click.ClickException as error:
+        if _wants_json():
+            _fail("invalid_argument", error.format_message(), USAGE)
+        error.show()
+        status = USAGE
+    except (click.Abort, KeyboardInterrupt):
+        _fail("canceled", "Interrupted.", INTERRUPTED)
+    except ReeveError as error:
+        _fail(error.kind, error.message, USAGE if error.kind == "invalid_argument" else FAILED)
+    except BrokenPipeError:  # the reader has seen enough, as with `| head`
+        os._exit(FAILED)
+    except Exception as error:
+        if os.environ.get("REEVE_DEBUG"):
+            raise
+        if isinstance(error, OSError):
+            _fail("unavailable", f"{error.filename or 'The system reports'}: {error.strerror or error}.", FAILED)
+        _fail("internal", f"Reeve has a bug: {error!r}. REEVE_DEBUG=1 shows where.", FAILED)
+    sys.exit(status if isinstance(status, int) else 0)
+
+
+def _wants_json() -> bool:
+    return "--json" in sys.argv
+
+
+def _fail(kind: ErrorKind, message: str, status: int) -> NoReturn:
+    if _wants_json():
+        emit({"error": {"kind": kind, "message": message.encode(errors="replace").decode()}})
+    warn(f"reeve: {message}", fg="red")
+    sys.exit(status)

@@ -1,0 +1,140 @@
+"""A turn as it happens. The agent's words go to standard output, and its calls and their results to standard error."""
+
+from typing import Any
+
+import click
+import msgspec
+
+from reeve.cli.output import emit, moment, styled, warn
+from reeve.cli.requests import EFFECT_COLOURS, describe, how_to_answer
+from reeve.core import events as ev
+from reeve.core.actions import LOCAL
+from reeve.core.text import cut
+from reeve.runtime.discretion import discreet, discreet_judgement
+from reeve.runtime.watching import Watcher
+
+SHOWN_LINES, SHOWN_WIDTH = 12, 200
+
+
+class EventStream(Watcher):
+    """`--events`: each stored event as a line of JSON."""
+
+    def __init__(self, *, private: bool) -> None:
+        self._private = private
+
+    def record(self, record: ev.Record) -> None:
+        emit(event_line(discreet(record) if self._private else record))
+
+    def notice(self, message: str) -> None:
+        warn(message, dim=True)
+
+
+def event_line(record: ev.Record) -> dict[str, object]:
+    return {"thread_id": record.stream, "seq": record.seq, "at": record.at, **msgspec.to_builtins(record.event)}
+
+
+class Narrator(Watcher):
+    _aside_to_stderr = True
+
+    def __init__(self, *, private: bool, announce_requests: bool) -> None:
+        self._private, self._announce_requests = private, announce_requests
+        self._previewed = ""
+        self._calls: dict[str, ev.CallJudged] = {}
+        self._announced = ""  # the call whose heading was printed last
+
+    def text(self, delta: str) -> None:
+        self._previewed += delta
+        click.echo(styled(delta), nl=False)
+
+    def notice(self, message: str) -> None:
+        self._end_preview()
+        self._aside(message, dim=True)
+
+    def record(self, record: ev.Record) -> None:
+        match event := (discreet(record) if self._private else record).event:
+            case ev.Replied():
+                self._say(event.reply.text)
+            case ev.CallJudged():
+                self._calls[event.call_id] = event
+            case ev.CallStarted():
+                self._announce(event.call_id)
+            case ev.CallFinished():
+                self._announce(event.call_id)
+                self._show_result(event)
+            case ev.InteractionOpened(interaction) if self._announce_requests:
+                click.echo(describe(interaction), err=True)
+                self._aside(f"Waiting for an answer from elsewhere:\n{how_to_answer(interaction)}")
+            case ev.InteractionSettled():
+                self._aside(f"{event.interaction_id} was {event.status} by {event.by}.", dim=True)
+            case ev.Steered() if event.by != ev.REEVE:
+                self.notice(f"{event.by} adds: {event.text}")
+            case ev.Compacted():
+                self.notice("The history was getting long, and was compacted.")
+            case ev.TurnEnded():
+                self._end_preview()
+
+    def recall(self, judged: ev.CallJudged) -> None:
+        """Learn of a call that was judged before the watching began."""
+        self._calls[judged.call_id] = discreet_judgement(judged) if self._private else judged
+
+    def _aside(self, text: str, **style: Any) -> None:
+        click.echo(styled(text, **style), err=self._aside_to_stderr)
+
+    def _say(self, text: str) -> None:
+        if not text.startswith(self._previewed):
+            self._end_preview()
+        self.text(text[len(self._previewed) :].rstrip())
+        self._end_preview()
+
+    def _end_preview(self) -> None:
+        if self._previewed and not self._previewed.endswith("\n"):
+            click.echo()
+        self._previewed = ""
+
+    def _announce(self, call_id: str) -> None:
+        if call_id != self._announced:
+            self._announced = call_id
+            call = self._calls.get(call_id)
+            click.echo(heading(call) if call else styled("● a call", bold=True), err=self._aside_to_stderr)
+
+    def _show_result(self, finished: ev.CallFinished) -> None:
+        lines = finished.text.split("\n")
+        if finished.exit_status == 0:
+            del lines[0]  # "exit status 0" goes without saying
+        if len(lines) > SHOWN_LINES + 1:
+            lines[SHOWN_LINES - 3 : -3] = [f"… {len(lines) - SHOWN_LINES} more lines"]
+        width = SHOWN_WIDTH if finished.status == "ok" else SHOWN_WIDTH * 4
+        for number, line in enumerate(lines):
+            colour = "red" if number == 0 and finished.status != "ok" else None
+            self._aside(f"  {line[:width]}{'…' * (len(line) > width)}", dim=not colour, fg=colour)
+
+
+class Replay(Narrator):
+    """A stored thread, all on standard output, with what people said and how each turn ended."""
+
+    _aside_to_stderr = False
+
+    def __init__(self) -> None:
+        super().__init__(private=False, announce_requests=False)
+        self._prompts: dict[str, ev.TurnQueued] = {}
+
+    def record(self, record: ev.Record) -> None:
+        super().record(record)
+        match event := record.event:
+            case ev.TurnQueued():
+                self._prompts[event.turn_id] = event
+            case ev.TurnStarted():
+                queued = self._prompts[event.turn_id]
+                self._aside(f"\n{queued.turn_id}, {moment(record.at)}, {queued.by}, {queued.profile.model}", dim=True)
+                self._aside("> " + cut(queued.prompt or "(carry on)", 2000).replace("\n", "\n> "), bold=True)
+            case ev.InteractionOpened(interaction):
+                self._aside(f"{interaction.id} asks: {interaction.title}", dim=True)
+            case ev.TurnEnded():
+                self._aside(f"[{event.status}] {event.error.message if event.error else ''}".rstrip(), dim=True)
+
+
+def heading(call: ev.CallJudged) -> str:
+    title = call.title.replace("\n", "\n│ ")
+    where = "" if call.hosts in ((), (LOCAL,)) else f" on {', '.join(call.hosts)}"
+    mark = styled("$" if call.tool == "run_command" else "●", fg=EFFECT_COLOURS[call.verdict.effect], bold=True)
+    return f"{mark} {styled(title, bold=True)}  {styled(f'({call.verdict.effect}{where})', dim=True)}"

@@ -1,0 +1,45 @@
+"""Opening the home: the journal alone for commands that only look, and the runtime for the rest."""
+
+import os
+from collections.abc import Awaitable, Callable
+from typing import TYPE_CHECKING, TypeVar
+
+from reeve.core.home import Home
+from reeve.journal.database import Database
+from reeve.journal.reader import Reader
+
+if TYPE_CHECKING:
+    from reeve.runtime.runtime import Runtime
+    from reeve.secrets.redactor import Redactor
+
+T = TypeVar("T")
+
+
+def open_journal() -> Reader:
+    home = Home()
+    home.create()
+    return Reader(Database(home.journal))
+
+
+def open_redactor() -> "Redactor":
+    """One that knows the vault's secrets. Where there is no vault none is made, and placeholders last for one run."""
+    from reeve.secrets.keys import KEY_FINGERPRINT, load_keys
+    from reeve.secrets.redactor import Redactor
+    from reeve.secrets.vault import Vault
+
+    home = Home()
+    if home.journal.exists() and (fingerprint := (journal := open_journal()).setting(KEY_FINGERPRINT)):
+        return Vault(journal, load_keys(home.key, fingerprint)).redactor()
+    return Redactor(os.urandom(32))
+
+
+def with_runtime(work: Callable[["Runtime"], Awaitable[T]]) -> T:
+    import asyncio
+
+    from reeve.runtime.runtime import Runtime
+
+    async def session() -> T:
+        async with Runtime(Home(), dict(os.environ)) as runtime:
+            return await work(runtime)
+
+    return asyncio.run(session())

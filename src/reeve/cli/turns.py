@@ -1,0 +1,150 @@
+"""`reeve run` and `reeve resume`."""
+
+import os
+import select
+import stat
+import sys
+from collections.abc import Callable
+from typing import Any
+
+import click
+
+from reeve.cli.completion import complete_thread
+from reeve.cli.following import Manner, follow, following_options, report
+from reeve.cli.opening import with_runtime
+from reeve.cli.output import say, warn
+from reeve.core.clock import seconds
+from reeve.core.errors import ConfigError, ReeveError
+from reeve.core.events import Setup
+from reeve.runtime.runtime import Runtime, Settings
+
+MAX_PIPED_BYTES = 16 << 20
+_PATIENCE_SECONDS = 3
+
+
+def _choice(*names: str) -> "click.Choice[str]":
+    return click.Choice(names, case_sensitive=False)
+
+
+def _duration(_ctx: click.Context, _param: click.Parameter, value: str | None) -> str | None:
+    if value is not None and not seconds(value):
+        raise click.BadParameter("it must be longer than nothing.")
+    return value and value.strip()
+
+
+def _profile_options(command: Callable[..., int]) -> Callable[..., int]:
+    """Each but --profile overrides the profile's key of the same name."""
+    options = [
+        click.option("--profile", metavar="NAME", help="A profile from config.toml."),
+        click.option("--agent", metavar="NAME"),
+        click.option("--model", metavar="PROVIDER/MODEL"),
+        click.option("--allow", type=_choice("read", "change", "opaque"), help="The highest effect that runs unasked."),
+        click.option("--read-only/--no-read-only", default=None, help="Deny every call but a read."),
+        click.option("--sandbox", type=_choice("off", "read-only", "workspace-write")),
+        click.option("--privacy/--no-privacy", default=None, help="Also hide addresses, names and variables."),
+        click.option("--max-steps", type=click.IntRange(min=1), metavar="N", help="Stop after so many replies."),
+        click.option("--max-cost", type=click.FloatRange(min=0), metavar="USD", help="Stop once so much is spent."),
+        click.option("--timeout", callback=_duration, metavar="DURATION", help="Stop after so long: 90s, 15m, 2h."),
+        click.option("--secret", "secrets", multiple=True, metavar="NAME", help="Let the agent use this vault secret."),
+    ]
+    for option in reversed(options):
+        command = option(command)
+    return command
+
+
+@click.command()
+@click.argument("prompt", required=False)
+@click.option("--name", help="A name by which to find the thread again.")
+@_profile_options
+@following_options
+def run(prompt: str | None, name: str | None, manner: Manner, **options: Any) -> int:
+    """Give the agent a task, in a new thread. Piped input is attached.
+
+    Exit status: 0 done, 1 failed, 2 bad usage or config, 10 parked, 130 interrupted.
+    """
+    piped = _piped_input()
+    if prompt in (None, "-"):
+        prompt, piped = piped, ""
+    if not (prompt and prompt.strip()):
+        raise ConfigError('Say what the agent should do: reeve run "Why is the disk filling up?"')
+
+    async def work(runtime: Runtime) -> int:
+        cwd = os.getcwd()
+        settings = await _settings(runtime, cwd, options, None, manner)
+        thread_id = await runtime.create_thread(cwd, name=name)
+        turn_id = await runtime.submit(thread_id, prompt, settings, attachment=piped)
+        return await follow(runtime, turn_id, manner, after=0)
+
+    return with_runtime(work)
+
+
+@click.command()
+@click.argument("thread", shell_complete=complete_thread)
+@click.argument("prompt", required=False)
+@click.option("--refresh-env", is_flag=True, help="Give the thread this shell's environment. Unused approvals lapse.")
+@_profile_options
+@following_options
+def resume(thread: str, prompt: str | None, refresh_env: bool, manner: Manner, **options: Any) -> int:
+    """Carry on with a thread, or give it the next prompt.
+
+    A prompt cancels whatever the thread was waiting for. If the agent is at work, the prompt waits its turn.
+    """
+    piped = _piped_input() if prompt else ""
+
+    async def work(runtime: Runtime) -> int:
+        state = runtime.store.state(runtime.journal.thread(thread).id)
+        last = next(reversed(state.turns.values()), None)
+        if state.current and not prompt and _given(options):
+            raise ConfigError("A turn keeps the options that it started with. Give a new prompt to change them.")
+        if refresh_env:
+            await runtime.refresh_environment(state.id)
+        if state.current and not prompt:
+            turn_id = [turn.id for turn in state.turns.values() if not turn.ended][-1]
+        elif last and last.ended and last.ended.status == "done" and not prompt:
+            if not (manner.as_json or manner.events):
+                say(last.ended.text)
+            return report(runtime, runtime.result(last.id), manner)
+        else:
+            settings = await _settings(runtime, state.started.cwd, options, state.setup, manner)
+            turn_id = await runtime.submit(state.id, prompt or "", settings, attachment=piped)
+        return await follow(runtime, turn_id, manner, after=state.seq)
+
+    return with_runtime(work)
+
+
+def _given(options: dict[str, Any]) -> dict[str, Any]:
+    return {key: value for key, value in options.items() if value not in (None, ())}
+
+
+async def _settings(
+    runtime: Runtime, cwd: str, options: dict[str, Any], setup: Setup | None, manner: Manner
+) -> Settings:
+    overrides = _given(options)
+    settings = await runtime.settings(cwd, overrides.pop("profile", None), overrides, setup)
+    profile = settings.profile
+    if settings.chosen_because:
+        warn(f"Using {profile.model}, because {settings.chosen_because}. Choose another with --model.", dim=True)
+    if not (manner.as_json or manner.events):
+        unasked = "read-only" if profile.read_only else f"up to {profile.allow} runs unasked"
+        warn(f"Agent {profile.agent} (hosted), model {profile.model}, {unasked}.", dim=True)
+    for warning in runtime.store.warden.policy(cwd).notices:
+        warn(warning, fg="yellow")
+    return settings
+
+
+def _piped_input() -> str:
+    if sys.stdin is None:
+        return ""
+    mode = os.fstat(sys.stdin.fileno()).st_mode
+    waiting = not select.select([sys.stdin], [], [], 0)[0]
+    if stat.S_ISCHR(mode) or (stat.S_ISSOCK(mode) and waiting):  # a terminal, /dev/null, or a caller's idle channel
+        return ""
+    if not select.select([sys.stdin], [], [], _PATIENCE_SECONDS)[0]:
+        warn("Waiting for piped input. If there is none, add </dev/null.", dim=True)
+    data = sys.stdin.buffer.read(MAX_PIPED_BYTES + 1)
+    if len(data) > MAX_PIPED_BYTES:
+        raise ReeveError(
+            "resource_exhausted",
+            f"The piped input is over {MAX_PIPED_BYTES >> 20} MiB. Save it to a file, and name the file in the prompt.",
+        )
+    return data.decode("utf-8-sig", errors="replace")

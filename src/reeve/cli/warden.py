@@ -1,0 +1,132 @@
+"""`reeve warden`."""
+
+import os
+import sys
+from collections.abc import Iterator
+from typing import Any
+
+import click
+import msgspec
+
+from reeve.cli.audit import limit_option, since_option
+from reeve.cli.opening import open_journal, with_runtime
+from reeve.cli.output import USAGE, emit, json_option, moment, say, table
+from reeve.cli.requests import EFFECT_COLOURS
+from reeve.core.errors import ConfigError
+from reeve.core.text import shorten
+from reeve.runtime import upkeep
+from reeve.runtime.audit import Filter, latest_entries
+from reeve.runtime.checking import Checker
+from reeve.runtime.runtime import Runtime
+
+MAX_LINE_BYTES = 4 << 20
+
+
+class _Line(msgspec.Struct):
+    command: str
+
+
+@click.group()
+def warden() -> None:
+    """Try the policy on a command, see what it denied, and manage remembered approvals."""
+
+
+@warden.command(context_settings={"ignore_unknown_options": True})
+@click.argument("command", required=False)
+@click.option("--batch", is_flag=True, help='Read {"command": ...} lines, and print a line of JSON for each.')
+@click.option("--host", help="Judge it as if it ran there.")
+@click.option("--profile", default="default", metavar="NAME")
+@click.option("--allow", type=click.Choice(["read", "change", "opaque"], case_sensitive=False))
+@click.option("--read-only", is_flag=True, default=None)
+@click.option("--privacy", is_flag=True, default=None)
+@json_option
+def check(command: str | None, batch: bool, host: str | None, profile: str, as_json: bool, **options: Any) -> int:
+    """Print the effect of COMMAND, the verdict and the reason. Nothing is run."""
+    if batch == (command is not None):
+        raise ConfigError("Give one command in quotes, or --batch: reeve warden check 'kubectl get pods'")
+
+    async def work(runtime: Runtime) -> int:
+        overrides = {name: value for name, value in options.items() if value}
+        checker = Checker(runtime.store, os.getcwd(), runtime.store.config().profile(profile, overrides))
+        if command is None:
+            return _check_lines(checker, host)
+        result = checker.check(command.encode(errors="replace").decode(), host)
+        if as_json:
+            emit(result)
+        else:
+            say(f"{result.effect}: {result.verdict}", fg=EFFECT_COLOURS[result.effect], bold=True)
+            say(result.reason)
+        return 0
+
+    return with_runtime(work)
+
+
+@warden.command()
+@since_option
+@limit_option
+@json_option
+def log(since: str | None, limit: int, as_json: bool) -> None:
+    """The calls that policy denied."""
+    entries = latest_entries(open_journal(), Filter(since=since or "", decision="deny"), limit)
+    if as_json:
+        emit({"violations": entries})
+    elif entries:
+        rows = [(moment(it.at), it.thread_id, it.user, it.rule, shorten(it.title, 60), it.reason) for it in entries]
+        table(("TIME", "THREAD", "USER", "RULE", "CALL", "REASON"), rows)
+    else:
+        say("Policy has denied nothing.")
+
+
+@warden.command()
+@json_option
+def allowed(as_json: bool) -> None:
+    """The rules that "always allow" stored."""
+    rows = [
+        {"id": it.allowance_id, "created_at": at, "by": it.by, **msgspec.structs.asdict(it.allowance)}
+        for at, it in open_journal().allowances()
+    ]
+    if as_json:
+        emit({"allowances": rows})
+    elif rows:
+        table(
+            ("ID", "SINCE", "BY", "RULE"),
+            [(it["id"], moment(it["created_at"]), it["by"], it["description"]) for it in rows],
+        )
+    else:
+        say("No approval is remembered.")
+
+
+@warden.command()
+@click.argument("allowance_id", metavar="ID")
+@json_option
+def revoke(allowance_id: str, as_json: bool) -> None:
+    """Remove a rule that "always allow" stored. Turns under way ask again at once."""
+    with_runtime(lambda runtime: upkeep.revoke_allowance(runtime.store, allowance_id))
+    emit({"revoked": allowance_id}) if as_json else say(f"Revoked {allowance_id}.")
+
+
+def _check_lines(checker: Checker, host: str | None) -> int:
+    """A bad line gets an error in its place, so that the answers still line up with the questions."""
+    status = 0
+    for number, line in _lines():
+        try:
+            emit(checker.check(msgspec.json.decode(line, type=_Line).command, host))
+        except (msgspec.DecodeError, RecursionError) as error:
+            emit(
+                {
+                    "error": {
+                        "kind": "invalid_argument",
+                        "message": f'Line {number} is not {{"command": "..."}}: {error}',
+                    }
+                }
+            )
+            status = USAGE
+    return status
+
+
+def _lines() -> Iterator[tuple[int, str]]:
+    for number, line in enumerate(iter(lambda: sys.stdin.buffer.readline(MAX_LINE_BYTES + 1), b""), 1):
+        if len(line) > MAX_LINE_BYTES:
+            raise ConfigError(f"Line {number} is longer than {MAX_LINE_BYTES >> 20} MiB.")
+        if text := line.decode("utf-8-sig", errors="replace").strip():
+            yield number, text
