@@ -1,7 +1,7 @@
 """The shape of `config.toml`."""
 
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, get_args
 
 from msgspec import Meta, Struct, structs
 
@@ -13,6 +13,7 @@ Count = Annotated[int, Meta(gt=0)]
 Dollars = Annotated[float, Meta(ge=0)]
 Duration = Annotated[float, Meta(gt=0)] | Annotated[str, Meta(pattern=DURATION)]
 Level = Literal["read", "change", "opaque"]
+ContextSource = Literal["layout", "git", "environment", "tools", "target", "instructions", "threads"]
 
 
 class Provider(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
@@ -37,17 +38,34 @@ class Profile(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     allow: Level = "read"
     read_only: bool = False
     sandbox: Literal["off", "read-only", "workspace-write"] = "off"
+    sandbox_runtime: Literal["bubblewrap", "podman", "docker", "gvisor"] = "bubblewrap"
+    sandbox_image: str | None = None
+    sandbox_network: tuple[str, ...] = ()  # the hosts and ports that a sandboxed command may reach
+    sandbox_grants: tuple[str, ...] = ()  # credential folders that it may read after all
     privacy: bool = False
     max_steps: Count = 100
     max_cost: Dollars | None = None
     timeout: Duration | None = None
     approval_ttl: Duration | None = None
     secrets: tuple[str, ...] = ()  # names in the vault that the agent is told of and may use
+    rulebooks_include: tuple[str, ...] = ("*",)
+    rulebooks_exclude: tuple[str, ...] = ()
+    context: tuple[ContextSource, ...] = get_args(ContextSource)
+
+
+class HostEntry(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    ssh: str
+    ssh_options: tuple[str, ...] = ()
+    groups: tuple[str, ...] = ()
+    password_secret: str | None = None  # names in the vault
+    become_password_secret: str | None = None
+    max_channels: Count = 8
 
 
 class Config(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     providers: dict[str, Provider] = {}
     profiles: dict[str, Profile] = {}
+    hosts: dict[str, HostEntry] = {}
 
     def profile(self, name: str, overrides: dict[str, Any] | None = None) -> Profile:
         if name not in self.profiles:

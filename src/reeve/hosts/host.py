@@ -28,7 +28,7 @@ class Capture(Struct, frozen=True):
 
 
 class Outcome(Struct, frozen=True, kw_only=True):
-    ending: Literal["exited", "timeout", "stopped", "unstarted", "unknown"]
+    ending: Literal["exited", "timeout", "stopped", "unstarted", "unknown", "running"]
     code: int = 0  # the exit status, or minus the signal that ended the shell
     fault: str = ""  # why it could not start, why the ending is unknown, or why output is missing
     stdout: Capture = Capture()
@@ -74,6 +74,12 @@ class Host(Protocol):
     async def recover(self, witness: str, *, stop: bool) -> Outcome | None:
         """Wait for the outcome. None: the command did not start, and now cannot without another `prepare`."""
 
+    async def start(self, command: Command, witness: str) -> Outcome | None:
+        """Return as soon as the command has started, or else with the reason why not. `recover` waits for its end."""
+
+    async def peek(self, witness: str) -> Outcome:
+        """For a command that has started: its outcome, or else "running" with the output so far. It never waits."""
+
     async def locate(self, path: str) -> Location:
         """Expand `~`, the working directory and links. The path need not exist."""
 
@@ -92,6 +98,9 @@ class Host(Protocol):
         """Give a file this content and change nothing else about it. Missing parents are made."""
 
     async def remove(self, path: str) -> None: ...
+
+    async def restore(self, path: str, snapshot: Snapshot) -> None:
+        """Make the path as it was, whatever is there now. An absence also takes away the parents made since, if empty."""
 
     async def close(self) -> None:
         """Commands that are still running carry on, and can be recovered."""
