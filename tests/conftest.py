@@ -1,8 +1,11 @@
 import os
 import shutil
+import tempfile
+from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, settings
+from support.installation import Installation
 
 settings.register_profile(
     "quick", derandomize=True, deadline=None, database=None, suppress_health_check=[HealthCheck.too_slow]
@@ -21,3 +24,10 @@ def need():
         return path
 
     return find
+
+
+@pytest.fixture
+def reeve():
+    # Not `tmp_path`: the names of Unix sockets are limited to about 100 bytes.
+    with tempfile.TemporaryDirectory(prefix="rv") as root, Installation(Path(root).resolve()) as installation:
+        yield installation
