@@ -88,7 +88,7 @@ def test_an_allowance_yields_to_a_destroy_a_rule_and_read_only(bench):
     assert bench.judge("git push origin", allowances=remembered).verdict.rule == "always-allow"
     assert bench.decide("git push --force", allowances=remembered) == "ask"
     assert bench.decide("git push", allowances=remembered, read_only=True) == "deny"
-    bench.policy(rule('verb == "push"', "ask"))
+    bench.policy(rule('verb == "push"', "ask", name="level"))
     assert bench.decide("git push", allowances=remembered) == "ask"
 
 

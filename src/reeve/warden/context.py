@@ -28,7 +28,10 @@ class _Use(Struct, frozen=True, forbid_unknown_fields=True):
     programs: frozenset[str] = frozenset()
     flags: tuple[str, ...] = ()
     variables: tuple[str, ...] = ()
-    unsettled: tuple[str, ...] = ()
+    unsettled: frozenset[str] = frozenset()
+
+
+_UNUSED = _Use()
 
 
 class _Selector(Struct, frozen=True, forbid_unknown_fields=True):
@@ -139,8 +142,9 @@ class _Lookup(Struct, frozen=True):
         return selections.kube_namespace(files, self.value("kube"))
 
     def stated(self, key: ContextKey) -> str:
-        use = _uses().get((key, self.part.program), _Use())
-        if any(arg.partition("=")[0] in use.unsettled for arg in takewhile("--".__ne__, self.part.args)):
+        use = _uses().get((key, self.part.program), _UNUSED)
+        given = (arg.partition("=")[0] for arg in takewhile("--".__ne__, self.part.args))
+        if use.unsettled and not use.unsettled.isdisjoint(given):
             raise _Unknown
         if value := self._flag(use.flags):
             return value

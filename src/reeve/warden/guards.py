@@ -14,6 +14,7 @@ from reeve.warden import reach
 
 NAMES = frozenset({"wipe", "self-approval", "reeve-home", "policy-file"})
 _HOMES = re.compile(r"/var/root|~[^/]*|/(?:home|Users)/(?!\{\}|\*)[^/]+")  # `{}` is some of what `find` finds
+_SPELLINGS = ("~/.reeve", "REEVE_HOME", "REEVE_VAULT_KEY_FILE")
 _OPERATIONS = re.compile(r"/v1/ops/interaction_(?:respond|answer|cancel)")
 
 
@@ -23,6 +24,7 @@ class Finding(Struct, frozen=True):
     decision: Decision
     rule: str
     clause: str  # completes "The part ...": "would wipe /"
+    routine: bool = False  # it comes from the thread's level alone, so an allowance can lift it
 
 
 class Grounds(Struct, frozen=True, kw_only=True):
@@ -31,6 +33,13 @@ class Grounds(Struct, frozen=True, kw_only=True):
     user_home: tuple[str, ...]
     private: tuple[str, ...]  # Reeve's home and its key
     system_policy: str
+
+
+class Manner(Struct, frozen=True, kw_only=True):
+    """What one part of a script does that bears on the others."""
+
+    opens_computed: bool  # it opens files that are named at run time
+    globs_hidden: bool  # it makes `*` match names that start with a dot
 
 
 class _Walkers(Struct, frozen=True, forbid_unknown_fields=True):
@@ -69,22 +78,25 @@ def followed(part: Part) -> Part:
     return structs.replace(part, paths=paths, writes=writes)
 
 
-def guard(part: Part, grounds: Grounds, *, feeds_reader: bool) -> Iterator[Finding]:
-    """Judge a `followed` part. `feeds_reader` says that some part of its script opens files named at run time."""
+def guard(part: Part, grounds: Grounds, script: Manner) -> Iterator[Finding]:
+    """Judge a `followed` part."""
     if target := _wiped(part, grounds):
         yield Finding("deny", "wipe", f"would wipe {target}, which is never allowed")
     if _steers_reeve(part):
         yield Finding("deny", "self-approval", "would steer Reeve or read its records, which only a person may do")
-    if _enters(part, grounds):
+    if _enters(part, grounds, script.globs_hidden):
         yield Finding("deny", "reeve-home", "touches Reeve's home or key, which no agent may read or write")
-    elif parent := _walked(part, grounds, feeds_reader):
+    elif parent := _walked(part, grounds, script.opens_computed):
         yield Finding("ask", "reeve-home", f"goes through all of {parent}, which holds Reeve's home or key")
     if any("/.reeve/" in f"{path}/" or reach.inside(path, grounds.system_policy) for path in part.writes):
         yield Finding("ask", "policy-file", "would change the policy that the agent works under")
 
 
-def opens_computed_names(parts: Sequence[Part]) -> bool:
-    return any(part.computed and part.program not in habits().incurious for part in parts)
+def manner_of(parts: Sequence[Part]) -> Manner:
+    return Manner(
+        opens_computed=any(part.computed and part.program not in habits().incurious for part in parts),
+        globs_hidden=any(part.program == "shopt" and "dotglob" in part.args for part in parts),
+    )
 
 
 def _removed(part: Part) -> Sequence[str]:
@@ -117,16 +129,20 @@ def _steers_reeve(part: Part) -> bool:
     return habits().harmless.isdisjoint({" ".join(words[:1]), " ".join(words[:2])})
 
 
-def _enters(part: Part, grounds: Grounds) -> bool:
+def _enters(part: Part, grounds: Grounds, globs_hidden: bool) -> bool:
     local, cwd = part.place.host == LOCAL, part.place.cwd
     private = grounds.private if local else (*grounds.private, "~/.reeve", ".reeve")
     named = [*part.paths, *part.writes, *_copies(part), *filter(None, [cwd])]
-    if part.effect == "opaque":
-        # No table says which arguments of an unknown program, or which words of inline code, are paths.
-        spellings = (*grounds.private, "~/.reeve", "REEVE_HOME", "REEVE_VAULT_KEY_FILE")
-        if any(reach.mentions(text, name) for text in (part.text, *part.args) for name in spellings):
+    named += [path.replace("/*", "/.*", count) for path in part.paths for count in (1, -1)] if globs_hidden else ()
+    # No table finds every path: one may be in a volume's flag, an unknown program's arguments or inline code.
+    if part.effect != "read" and part.program not in habits().scribes:
+        spellings = (*grounds.private, *(_SPELLINGS if part.effect == "opaque" else ()))
+        if any(reach.mentions(arg, name) for arg in part.args for name in spellings):
             return True
-        named += reach.as_paths(part.args, cwd) if local and cwd else ()
+    if part.effect == "opaque" and local and cwd:
+        if any(reach.mentions(part.text, name) for name in grounds.private):
+            return True
+        named += reach.as_paths(part.args, cwd)
     if any(reach.inside(path, root) for path in named for root in private):
         return True
     return any(reach.holds(path, root) for path in _removed(part) for root in private)
@@ -140,13 +156,13 @@ def _copies(part: Part) -> list[str]:
     return [os.path.join(folder, name) for folder in part.writes[-2:] for name in names]
 
 
-def _walked(part: Part, grounds: Grounds, feeds_reader: bool) -> str:
+def _walked(part: Part, grounds: Grounds, opens_computed: bool) -> str:
     """A directory above Reeve's home in which the part opens every file."""
     walkers, program = habits().walkers, part.program
     walks = (
         program in walkers.always
         or (program in walkers.flags and _has_flag(part.args, walkers.flags[program]))
-        or (program in habits().listers and feeds_reader)
+        or (program in habits().listers and opens_computed)
     )
     if not walks or part.place.host != LOCAL:
         return ""

@@ -44,6 +44,7 @@ class Policy(Struct, frozen=True, kw_only=True):
     secret_patterns: Mapping[str, str]
     notices: tuple[str, ...]  # what the files ask for and do not get
     system: Document
+    users_programs: frozenset[str]  # as `Part.program` names those that the system did not declare
 
 
 def load_layer(path: Path, tier: Tier) -> Layer:
@@ -65,6 +66,7 @@ def merge(layers: Sequence[Layer]) -> Policy:
     for layer in layers:
         for kind, pattern in layer.document.secret_patterns.items():
             patterns[kind] = f"(?:{patterns[kind]})|(?:{pattern})" if kind in patterns else pattern
+    declared = [item for layer in layers[1:] for item in layer.document.programs.items()]
     in_force = "".join(layer.tier + layer.digest for layer in layers if layer.digest)
     return Policy(
         digest=hashlib.sha256(in_force.encode()).hexdigest()[:32],
@@ -73,6 +75,7 @@ def merge(layers: Sequence[Layer]) -> Policy:
         secret_patterns=patterns,
         notices=tuple(notice for layer in layers for notice in layer.notices),
         system=layers[0].document,
+        users_programs=frozenset(name.rpartition("/")[2] for key, entry in declared for name in (key, *entry.aliases)),
     )
 
 

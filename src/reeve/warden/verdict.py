@@ -1,5 +1,6 @@
 """From what is known of each part to one decision. Nothing here touches a file."""
 
+import re
 from collections.abc import Callable, Sequence
 
 from msgspec import Struct
@@ -13,14 +14,13 @@ from reeve.warden.rules import Facts, Failure, Rule, condition
 
 _STRICTNESS: tuple[Decision, ...] = ("allow", "ask", "deny")
 _OPERANDS = frozenset({"args", "paths", "writes"})
+_IN_PLACE = re.compile(r"(?:-[Er] )?(?:-[Er]?i|--in-place)")
 _DOES = {
     "read": "only reads",
     "change": "makes a change",
-    "opaque": "does something that Warden cannot see into",
+    "opaque": "is opaque",
     "destroy": "destroys something",
 }
-
-LEVEL = "level"  # the name of the only finding that an allowance can lift
 
 
 class Hearing(Struct, frozen=True, kw_only=True):
@@ -73,7 +73,9 @@ def weigh(
 ) -> list[Finding]:
     """The rules' findings, and those of the defaults that no rule lifted."""
     findings = list(hearing.findings)
-    does = _DOES[part.effect] + (f" ({part.why})" if part.why and part.effect != "read" else "")
+    does = _DOES[part.effect] + (
+        f" ({part.why})" if part.why not in _DOES.values() and part.why and part.effect != "read" else ""
+    )
     if read_only and part.effect != "read":
         findings.append(Finding("deny", "read-only", f"{does}, and this run is read-only"))
     if part.effect == "destroy" and "destroy" not in hearing.covered:
@@ -86,14 +88,25 @@ def weigh(
     if unlisted:
         clause = f"runs on {part.place.host}, which config.toml does not list, so it needs approval"
         findings.append(Finding("ask", "unlisted-host", clause))
-    findings += [Finding("ask", "caution", f"needs approval: {caution}") for caution in part.cautions]
+    if not _edits_in_place(part):
+        findings += [Finding("ask", "caution", f"{caution}, so it needs approval") for caution in part.cautions]
     if part.effect == "read":
-        findings.append(Finding("allow", LEVEL, does))
+        findings.append(Finding("allow", "level", does, routine=True))
     elif within(part.effect, level):
-        findings.append(Finding("allow", LEVEL, f"{does}, which the level `{level}` allows"))
+        findings.append(Finding("allow", "level", f"{does}, which the level `{level}` allows", routine=True))
     else:
-        findings.append(Finding("ask", LEVEL, f"{does}, which needs approval at the level `{level}`"))
+        findings.append(Finding("ask", "level", f"{does}, which needs approval at the level `{level}`", routine=True))
     return findings
+
+
+def _edits_in_place(part: Part) -> bool:
+    """Then it prints nothing that could get past redaction, and does no more than `edit_file` could."""
+    return (
+        part.program == "sed"
+        and part.effect == "change"
+        and part.paths == part.writes
+        and _IN_PLACE.match(" ".join(part.args)) is not None
+    )
 
 
 def strictest(findings: Sequence[Finding]) -> Finding:
@@ -103,16 +116,16 @@ def strictest(findings: Sequence[Finding]) -> Finding:
 
 def conclude(decided: Sequence[tuple[Part, Finding]], policy: str) -> Verdict:
     if not decided:
-        return Verdict(effect="read", decision="allow", reason="There is nothing to run.", rule=LEVEL, policy=policy)
+        return Verdict(effect="read", decision="allow", reason="There is nothing to run.", rule="level", policy=policy)
 
     def weight(pair: tuple[Part, Finding]) -> tuple[int, bool, bool]:
         part, finding = pair
-        return _STRICTNESS.index(finding.decision), finding.rule != LEVEL, part.effect == effect
+        return _STRICTNESS.index(finding.decision), not finding.routine, part.effect == effect
 
     effect = worst(part.effect for part, _ in decided)
     part, finding = max(decided, key=weight)
     reason = visible(f"`{shorten(part.text, 160)}` {finding.clause}")
-    if effect == "read" and finding.rule == LEVEL and len(decided) > 1:
+    if effect == "read" and finding.routine and len(decided) > 1:
         reason = "Every part only reads"
     return Verdict(
         effect=effect,

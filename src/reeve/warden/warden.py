@@ -15,12 +15,12 @@ from reeve.warden import reach
 from reeve.warden.allowances import Allowance, allowance_for
 from reeve.warden.context import Contexts, keys_used
 from reeve.warden.effects import Program, Scene, analyse
-from reeve.warden.guards import NAMES, Finding, Grounds, followed, guard, habits, opens_computed_names
+from reeve.warden.guards import NAMES, Finding, Grounds, followed, guard, habits, manner_of
 from reeve.warden.plans import with_plans_read
 from reeve.warden.policy import Layer, Policy, Tier, load_layer, merge
 from reeve.warden.rules import Rule, facts_of
 from reeve.warden.selections import upward
-from reeve.warden.verdict import LEVEL, Hearing, conclude, hear, strictest, weigh
+from reeve.warden.verdict import Hearing, conclude, hear, strictest, weigh
 
 Origins = Mapping[str, Collection[str]]
 _KEY_FILE = "REEVE_VAULT_KEY_FILE"
@@ -83,7 +83,7 @@ class Warden:
         trial = partial(_try, tool, action, situation, origins, grounds)
         cases = trial(policy.programs, (*policy.rules, *(rule for rule in rules if rule.then != "allow")))
         decided, remember = _settle(cases, allowances, situation)
-        if policy.programs != policy.system.programs:
+        if any(case.part.program in policy.users_programs for case in cases):
             # What the user declares about a program must not take it out of reach of the system's rules or a guard.
             binding = {rule.name for rule in policy.system.rule} | NAMES
             for case in trial(policy.system.programs, policy.system.rule):
@@ -126,13 +126,13 @@ def _try(
     """Every part of the call, with all that is found for and against it."""
     cases = []
     for parts in _sequences(action, situation, programs):
-        contexts, feeds_reader = Contexts(parts, situation.env), opens_computed_names(parts)
+        contexts, manner = Contexts(parts, situation.env), manner_of(parts)
         for index, part in enumerate(parts):
             resolve, seen, hearing = partial(contexts.get, index), followed(part), Hearing()
             if rules:
                 who = {"tool": tool, "agent": situation.agent, "user": situation.user}
                 hearing = hear(rules, part, facts_of(seen, privacy=situation.privacy, **who), resolve)
-            findings = list(guard(seen, grounds, feeds_reader=feeds_reader))
+            findings = list(guard(seen, grounds, manner))
             findings += weigh(
                 part,
                 hearing,
@@ -195,7 +195,7 @@ def _settle(
         finding = strictest(case.findings)
         if finding.decision != "allow":
             # The level's finding comes last, so it is the strictest only when nothing else objects.
-            needed = allowance_for(case.part, parts[:index], workspace) if finding.rule == LEVEL else None
+            needed = allowance_for(case.part, parts[:index], workspace) if finding.routine else None
             if given := needed and next((each for each in allowances if each.covers(needed)), None):
                 finding = Finding("allow", "always-allow", f"has a remembered approval: {given.describe()}")
             else:
