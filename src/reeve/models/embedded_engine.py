@@ -75,16 +75,16 @@ def _load(name: str, send: Callable[[Report], None]) -> _Model:
     folder = fetch(name, lambda message: send(Notice(message)))
     signal.signal(signal.SIGINT, signal.SIG_DFL)
     os.environ["HF_HUB_OFFLINE"] = "1"
-    send(Notice(f"Loading {name}."))
+    send(Notice(f"Loading {name}. On a CPU the first reply can take a few minutes."))
     try:
         return _Model(folder)
-    except ValueError as error:
+    except BaseException as error:  # some damaged files make Rust panic, which is no `Exception`
         raise ConfigError(
             f"Cannot load {folder}: {_gist(error)}. Restore its files, or choose another model."
         ) from None
 
 
-def _gist(error: Exception) -> str:
+def _gist(error: BaseException) -> str:
     return shorten(clean(str(error)), 300).rstrip(".")
 
 

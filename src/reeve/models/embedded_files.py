@@ -1,9 +1,10 @@
 """Finding a model's files: in a folder, in the Hugging Face cache, or by downloading them once."""
 
+import fnmatch
 import os
 import re
 import shutil
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -30,10 +31,9 @@ _NOTICE_BYTES = 50_000_000  # the least progress that is worth a line
 
 def folder_named(name: str) -> Path | None:
     """The model folder that `name` refers to, or None if it is a Hugging Face name."""
-    folder = Path(os.path.expanduser(name))
-    if name and os.path.isdir(folder):
-        _require_model(name, map(Path, _listing(folder)))
-        return folder.absolute()
+    if name.isprintable() and os.path.isdir(folder := os.path.expanduser(name)):
+        _require_model(name, _listing(folder))
+        return Path(folder).absolute()
     if not _HUB_NAME.fullmatch(name):
         raise ConfigError(f"{shorten(name, 200)!r} is neither a folder nor a Hugging Face name such as owner/model.")
     return None
@@ -53,16 +53,15 @@ def fetch(name: str, notice: Callable[[str], None]) -> Path:
         raise _refusal(name, error) from None
 
 
-def _listing(folder: Path) -> list[str]:
+def _listing(folder: str) -> list[str]:
     try:
         return os.listdir(folder)
     except OSError as error:
         raise ConfigError(f"Cannot read {folder}: {error.strerror}.") from None
 
 
-def _require_model(name: str, files: Iterable[Path]) -> None:
-    present = list(files)
-    if missing := [pattern for pattern in _REQUIRED if not any(file.match(pattern) for file in present)]:
+def _require_model(name: str, files: list[str]) -> None:
+    if missing := [pattern for pattern in _REQUIRED if not fnmatch.filter(files, pattern)]:
         raise ConfigError(
             f"{name} is not a model that Reeve can run: it has no {', '.join(missing)}. "
             "Choose a chat model with safetensors weights."
@@ -81,7 +80,7 @@ def _download(name: str, notice: Callable[[str], None]) -> Path:
     from huggingface_hub import constants, hf_hub_download, snapshot_download
 
     files = snapshot_download(name, allow_patterns=_WANTED, dry_run=True)
-    _require_model(name, (Path(file.filename) for file in files))
+    _require_model(name, [file.filename for file in files])
     size = sum(file.file_size or 0 for file in files if file.will_download)
     cache = Path(constants.HF_HUB_CACHE)
     cache.mkdir(parents=True, exist_ok=True)

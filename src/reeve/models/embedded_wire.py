@@ -4,7 +4,7 @@ from msgspec import Struct
 
 from reeve.core.errors import ErrorKind
 
-# Many models allow more, but on a CPU a prompt this long already takes over a minute to read.
+# Many models allow more, but on a CPU a prompt this long already takes minutes to read.
 CONTEXT_TOKENS = 4096
 
 
