@@ -299,3 +299,46 @@ def test_the_spool_is_private_and_avoids_homes_and_unusable_folders(bench, new_h
         assert (folder.parent, folder.stat().st_mode & 0o777) == (bench.tmp, 0o700)
     with pytest.raises(ReeveError, match=r"not run.*missing: No such file"):
         bench.wait(new_host(HOME=str(bench.tmp)).prepare(new_id("call")))
+
+
+def test_a_started_command_shows_its_output_so_far_and_then_its_outcome(bench, host, new_host):
+    async def scenario():
+        witness = await host.prepare(new_id("call"))
+        assert await host.start(command(HELD), witness) is None
+        await started(bench)
+        await host.close()
+        other = new_host()
+        running = await other.peek(witness)
+        (bench.work / "go").touch()
+        ended = await other.recover(witness, stop=False)
+        again = await other.peek(witness)
+        again.release()
+        return running, ended, again, await other.peek(witness)
+
+    running, ended, again, released = bench.wait(scenario())
+    assert (running.ending, running.stdout.head, running.release) == ("running", b"early\n", None)
+    assert (ended.code, ended.stdout.head) == (again.code, again.stdout.head) == (93, b"early\nlate\n")
+    assert released.ending == "unknown"
+
+
+def test_a_command_that_cannot_start_says_why_at_once(bench, host):
+    lost = structs.replace(command("true"), cwd=str(bench.work / "nowhere"))
+    outcome = bench.wait(host.start(lost, bench.wait(host.prepare(new_id("call")))))
+    outcome.release()
+    assert outcome.ending == "unstarted"
+    assert "nowhere" in outcome.fault
+
+
+def test_the_output_so_far_has_the_latest_lines_of_a_flood_and_is_never_torn(bench, host):
+    async def scenario():
+        witness = await host.prepare(new_id("call"))
+        await host.start(command("seq 1000000 5000000; echo latest; sleep 60"), witness)
+        while not (seen := (await host.peek(witness)).stdout).tail.endswith(b"latest\n"):
+            if lines := seen.tail.split(b"\n")[1:-1]:
+                assert int(lines[-1]) - int(lines[0]) == len(lines) - 1
+            await asyncio.sleep(0.02)
+        (await host.recover(witness, stop=True)).release()
+        return seen
+
+    seen = bench.wait(scenario())
+    assert len(seen.head) + seen.gap + len(seen.tail) == 4_000_001 * 8 + 7

@@ -7,7 +7,9 @@ import shutil
 import stat
 import sys
 import threading
+from collections.abc import Callable, Container
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import BinaryIO
 
@@ -127,23 +129,22 @@ def _xattrs(path: bytes) -> dict[bytes, bytes]:
     return found
 
 
-def write(path: str, data: bytes) -> None:
+def write(path: str, data: bytes, like: Entry | None = None) -> None:
+    """The file ends up with the owner, mode and attributes that it had, unless it can be given those of `like`."""
     try:
         # Renaming over a file would ignore its own permissions, so ask for them first.
         descriptor = os.open(path, os.O_WRONLY | os.O_NONBLOCK | os.O_NOFOLLOW)
     except FileNotFoundError:
-        made = [parent for parent in Path(path).parents if not parent.exists()]
-        for parent in reversed(made):
-            parent.mkdir(exist_ok=True)
-            _sync_parent(str(parent))
+        _make_parents(path)
         _replace(path, data, None)
         return
     try:
         old = os.fstat(descriptor)
         # Emptying is atomic anyway, and frees the space of a log only if its writer keeps the same file.
         if data and old.st_nlink == 1:
+            own = Entry(mode=old.st_mode, uid=old.st_uid, gid=old.st_gid, xattrs=_xattrs(os.fsencode(path)))
             try:
-                _replace(path, data, old)
+                _replace(path, data, partial(_dress, like=like or own))
                 return
             except OSError as error:
                 if error.errno not in _CANNOT_REPLACE:
@@ -153,15 +154,23 @@ def write(path: str, data: bytes) -> None:
         os.close(descriptor)
 
 
-def _replace(path: str, data: bytes, old: os.stat_result | None) -> None:
-    draft = os.path.join(os.path.dirname(path), f".reeve-{os.urandom(6).hex()}.tmp")
-    descriptor = os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600 if old else 0o666)
+def _make_parents(path: str) -> None:
+    for parent in reversed([parent for parent in Path(path).parents if not parent.exists()]):
+        parent.mkdir(exist_ok=True)
+        _sync_parent(str(parent))
+
+
+def _draft_beside(path: str) -> str:
+    return os.path.join(os.path.dirname(path), f".reeve-{os.urandom(6).hex()}.tmp")
+
+
+def _replace(path: str, data: bytes, dress: Callable[[str], object] | None) -> None:
+    draft = _draft_beside(path)
+    descriptor = os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600 if dress else 0o666)
     try:
         _write_at(descriptor, data, 0)
-        if old:
-            os.fchown(descriptor, old.st_uid, old.st_gid)
-            _copy_xattrs(path, draft)
-            os.fchmod(descriptor, stat.S_IMODE(old.st_mode))  # last, since a change of owner clears setuid
+        if dress:
+            dress(draft)
         os.fsync(descriptor)
         os.replace(draft, path)
     except OSError:
@@ -172,14 +181,19 @@ def _replace(path: str, data: bytes, old: os.stat_result | None) -> None:
     _sync_parent(path)
 
 
-def _copy_xattrs(source: str, draft: str) -> None:
-    """ACLs and SELinux labels among them. The draft may have inherited an ACL that the file did not have."""
+def _dress(path: str, like: Entry) -> None:
+    """Give it an owner, a mode and attributes, ACLs and SELinux labels among them, and take away inherited ones."""
+    status = os.lstat(path)
+    if (status.st_uid, status.st_gid) != (like.uid, like.gid):
+        os.lchown(path, like.uid, like.gid)
     if sys.platform == "linux":
-        wanted, inherited = _xattrs(os.fsencode(source)), _xattrs(os.fsencode(draft))
-        for name in inherited.keys() - wanted.keys():
-            os.removexattr(draft, name)
-        for name, value in wanted.items() - inherited.items():
-            os.setxattr(draft, name, value)
+        present = _xattrs(os.fsencode(path))
+        for name in present.keys() - like.xattrs.keys():
+            os.removexattr(path, name, follow_symlinks=False)
+        for name, value in like.xattrs.items() - present.items():
+            os.setxattr(path, name, value, follow_symlinks=False)
+    if not stat.S_ISLNK(like.mode) and os.lstat(path).st_mode != like.mode:
+        os.chmod(path, stat.S_IMODE(like.mode))  # last, since a change of owner clears setuid
 
 
 def _overwrite(descriptor: int, data: bytes, old: os.stat_result) -> None:
@@ -216,6 +230,51 @@ def remove(path: str) -> None:
     else:
         os.unlink(path)
     _sync_parent(path)
+
+
+def restore(path: str, kept: Snapshot) -> None:
+    if not kept.entries:
+        if os.path.lexists(path):
+            remove(path)
+        with suppress(OSError):  # it holds something else by now
+            for parent in Path(path).parents[: kept.missing_parents]:
+                parent.rmdir()
+        return
+    _make_parents(path)
+    wanted = {str(Path(path, os.fsdecode(entry.name))): entry for entry in kept.entries}
+    for target, entry in wanted.items():
+        _put_back(target, entry, wanted)
+    # Last entry first, since a directory may close to its owner. The content is back even if this part fails.
+    if undressed := [target for target, entry in reversed(wanted.items()) if not _try_dress(target, entry)]:
+        raise OSError(errno.EPERM, f"the content is back, but not the owner or attributes of {undressed[-1]}")
+
+
+def _put_back(path: str, entry: Entry, wanted: Container[str]) -> None:
+    now = node(path)
+    if now and stat.S_ISDIR(now.mode) != stat.S_ISDIR(entry.mode):
+        remove(path)
+    if stat.S_ISDIR(entry.mode):
+        Path(path).mkdir(0o700, exist_ok=True)
+        for child in [str(child) for child in Path(path).iterdir() if str(child) not in wanted]:
+            remove(child)
+    elif stat.S_ISLNK(entry.mode):
+        os.symlink(entry.data, draft := _draft_beside(path))
+        os.replace(draft, path)
+        _sync_parent(path)
+    elif now and stat.S_ISREG(now.mode) and os.access(path, os.W_OK):
+        write(path, entry.data, entry)
+    else:
+        _replace(path, entry.data, partial(_try_dress, like=entry))
+
+
+def _try_dress(path: str, like: Entry) -> bool:
+    try:
+        _dress(path, like)
+    except OSError:
+        return False
+    with suppress(OSError):  # only the owner may set the time
+        os.utime(path, ns=(like.mtime_ns, like.mtime_ns), follow_symlinks=False)
+    return True
 
 
 def _sync_parent(path: str) -> None:

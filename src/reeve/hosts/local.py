@@ -13,6 +13,7 @@ from typing import TypeVar
 
 from reeve.core.actions import Place
 from reeve.core.errors import ErrorKind, ReeveError
+from reeve.core.tasks import race
 from reeve.hosts import disk, spool
 from reeve.hosts.host import Command, Location, Node, Outcome, Window
 from reeve.hosts.link import Link
@@ -46,27 +47,24 @@ class LocalHost:
         return str(witness)
 
     async def run(self, command: Command, witness: str) -> Outcome:
-        attempt, cwd = Witness.parse(witness), command.cwd or self._cwd
-        env = {**self._env, **UNATTENDED, "PWD": cwd}
-        request = ([self._bash, *BASH_OPTIONS], env, cwd, shell_input(command.script))
-        with _explained("start", "the command"):
-            if attempt.folder not in self._open:
-                self._open[attempt.folder] = Spool(attempt.folder)
-            self._unused.discard(attempt)
-            # A request can be sent to a supervisor that has just died. The claim makes it safe to send again.
-            for _ in range(2):
-                link = await self._supervisor()
-                await link.submit(attempt.ticket.encode(), attempt.folder, *request, (command.timeout_s, self._grace_s))
-                if link.alive:
-                    break
-        outcome = await self.recover(witness, stop=False)
-        if outcome is None:
-            fault = "the supervisor did not take it"
-            return Outcome(ending="unstarted", fault=fault, release=lambda: spool.withdraw(attempt))
-        if outcome.ending == "unstarted":
-            culprit = self._bash if os.path.isdir(cwd) and os.access(cwd, os.X_OK) else f"working directory {cwd}"
-            return Outcome(ending="unstarted", fault=f"{culprit}: {outcome.fault}", release=outcome.release)
-        return outcome
+        attempt = Witness.parse(witness)
+        self._hold(attempt)
+        await self._submit(command, attempt)
+        return await self._conclude(command, attempt)
+
+    async def start(self, command: Command, witness: str) -> Outcome | None:
+        attempt = Witness.parse(witness)
+        held = self._hold(attempt)
+        await race(self._submit(command, attempt), held.until_spawned())
+        return None if held.spawned() else await self._conclude(command, attempt)
+
+    async def peek(self, witness: str) -> Outcome:
+        attempt = Witness.parse(witness)
+        try:
+            with Spool(attempt.folder) as found:
+                return await found.glance(attempt)
+        except OSError as error:
+            return _unreadable(attempt, error)
 
     async def recover(self, witness: str, *, stop: bool) -> Outcome | None:
         attempt = Witness.parse(witness)
@@ -75,11 +73,7 @@ class LocalHost:
             with self._open.pop(attempt.folder, None) or Spool(attempt.folder) as found:
                 return await found.settle(attempt, stop=stop)
         except OSError as error:
-            return Outcome(
-                ending="unknown",
-                fault=f"its record in {attempt.folder or 'the spool'} cannot be read ({error.strerror})",
-                release=lambda: spool.remove(attempt.folder),
-            )
+            return _unreadable(attempt, error)
 
     async def locate(self, path: str) -> Location:
         if b"\0" in to_bytes(path):
@@ -119,6 +113,12 @@ class LocalHost:
         with _explained("remove all of", path):
             await self._in_order(lambda: disk.remove(path))
 
+    async def restore(self, path: str, snapshot: Snapshot) -> None:
+        if snapshot.unkept:
+            raise ReeveError("failed_precondition", f"Cannot restore {path}: no copy was kept, as {snapshot.unkept}.")
+        with _explained("restore", path):
+            await self._in_order(lambda: disk.restore(path, snapshot))
+
     async def close(self) -> None:
         while self._unused:
             spool.withdraw(self._unused.pop())
@@ -127,6 +127,35 @@ class LocalHost:
         if self._link:
             await self._link.close()
         await asyncio.to_thread(self._changes.shutdown)
+
+    def _hold(self, attempt: Witness) -> Spool:
+        with _explained("start", "the command"):
+            if attempt.folder not in self._open:
+                self._open[attempt.folder] = Spool(attempt.folder)
+        return self._open[attempt.folder]
+
+    async def _submit(self, command: Command, attempt: Witness) -> None:
+        cwd = command.cwd or self._cwd
+        env = {**self._env, **UNATTENDED, "PWD": cwd}
+        request = ([self._bash, *BASH_OPTIONS], env, cwd, shell_input(command.script))
+        self._unused.discard(attempt)
+        with _explained("start", "the command"):
+            # A request can be sent to a supervisor that has just died. The claim makes it safe to send again.
+            for _ in range(2):
+                link = await self._supervisor()
+                await link.submit(attempt.ticket.encode(), attempt.folder, *request, (command.timeout_s, self._grace_s))
+                if link.alive:
+                    break
+
+    async def _conclude(self, command: Command, attempt: Witness) -> Outcome:
+        outcome, cwd = await self.recover(str(attempt), stop=False), command.cwd or self._cwd
+        if outcome is None:
+            fault = "the supervisor did not take it"
+            return Outcome(ending="unstarted", fault=fault, release=lambda: spool.withdraw(attempt))
+        if outcome.ending == "unstarted":
+            culprit = self._bash if os.path.isdir(cwd) and os.access(cwd, os.X_OK) else f"working directory {cwd}"
+            return Outcome(ending="unstarted", fault=f"{culprit}: {outcome.fault}", release=outcome.release)
+        return outcome
 
     async def _supervisor(self) -> Link:
         async with self._linking:
@@ -153,6 +182,14 @@ class LocalHost:
             Path(os.path.realpath(root)) for root in (self._env.get("TMPDIR", ""), *SPOOL_ROOTS) if root[:1] == "/"
         )
         return tuple(str(root) for root in roots if not any(map(root.is_relative_to, homes)))
+
+
+def _unreadable(attempt: Witness, error: OSError) -> Outcome:
+    return Outcome(
+        ending="unknown",
+        fault=f"its record in {attempt.folder or 'the spool'} cannot be read ({error.strerror})",
+        release=lambda: spool.remove(attempt.folder),
+    )
 
 
 @contextmanager

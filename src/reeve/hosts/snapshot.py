@@ -29,6 +29,10 @@ class Snapshot(Struct, frozen=True, kw_only=True):
     def of_file(cls, data: bytes) -> "Snapshot":
         return cls(entries=(Entry(mode=stat.S_IFREG, data=data),))
 
+    @classmethod
+    def decode(cls, encoded: bytes) -> "Snapshot":
+        return msgspec.msgpack.decode(encoded, type=cls)
+
     @property
     def content(self) -> bytes | None:
         """The bytes, if this is a copy of one regular file."""

@@ -22,6 +22,8 @@ from reeve.hosts.host import Capture, Outcome
 from reeve.hosts.supervisor import HEADER, OFFSETS, TICKET_BYTES, bare_header, open_folder, open_spool, try_lock
 
 _LOCK_CHECK_S = 0.02
+_START_CHECK_S = 0.002
+_GLANCES = 20
 _UNSTARTED = (b"ready", b"void")
 _ENDINGS: dict[bytes, Literal["exited", "timeout", "stopped", "unstarted"]] = {
     b"exited": "exited",
@@ -121,11 +123,34 @@ class Spool:
         os.close(self._stop)
 
     def state(self) -> bytes:
-        return os.pread(self.record, HEADER.size, 0).partition(b"\0")[0]
+        return self._header().partition(b"\0")[0]
 
     def unclaimed(self, attempt: Witness) -> bool:
-        header = os.pread(self.record, HEADER.size, 0)
-        return any(header == bare_header(state, attempt.ticket.encode()) for state in _UNSTARTED)
+        return self._header() in (bare_header(state, attempt.ticket.encode()) for state in _UNSTARTED)
+
+    def spawned(self) -> bool:
+        return bool(HEADER.unpack(self._header())[2])
+
+    async def until_spawned(self) -> None:
+        while not self.spawned():  # noqa: ASYNC110 - another process writes it
+            await asyncio.sleep(_START_CHECK_S)
+
+    async def glance(self, attempt: Witness) -> Outcome:
+        """The outcome, or else the output so far, whose head and tail may both end in the middle of a line."""
+        for _ in range(_GLANCES):
+            header = self._header()
+            if self.state() != b"started" or try_lock(self.record):
+                fcntl.flock(self.record, fcntl.LOCK_UN)
+                return self._outcome(attempt.boot)
+            streams = self._captures(header)
+            steady = self._header() == header
+            # A tail is rewritten in place, and the header shows a gap and no tail while that lasts.
+            if all(steady if stream.tail else not stream.gap for stream in streams):
+                break
+            await asyncio.sleep(_START_CHECK_S)
+        else:
+            streams = tuple(Capture(stream.head, stream.gap + len(stream.tail)) for stream in streams)
+        return Outcome(ending="running", stdout=streams[0], stderr=streams[1])
 
     async def settle(self, attempt: Witness, *, stop: bool) -> Outcome | None:
         """Wait until no supervisor has the command. If none ever had it, see that none will."""
@@ -138,19 +163,25 @@ class Spool:
                 if self.unclaimed(attempt):  # otherwise a later attempt has taken its place, and may go ahead
                     os.pwrite(self.record, bare_header(b"void", attempt.ticket.encode()), 0)
                 return None
-            return structs.replace(self._outcome(attempt.boot), release=partial(remove, self.folder))
+            return self._outcome(attempt.boot)
         finally:
             fcntl.flock(self.record, fcntl.LOCK_UN)
 
+    def _header(self) -> bytes:
+        return os.pread(self.record, HEADER.size, 0).ljust(HEADER.size, b"\0")
+
     def _outcome(self, boot: str) -> Outcome:
-        header = os.pread(self.record, HEADER.size, 0).ljust(HEADER.size, b"\0")
-        _, _, group, code, errno, *sizes = HEADER.unpack(header)
+        return structs.replace(self._ending(boot), release=partial(remove, self.folder))
+
+    def _ending(self, boot: str) -> Outcome:
+        header = self._header()
+        group, code, errno = HEADER.unpack(header)[2:5]
         state = self.state()
         if state not in _ENDINGS and boot != _boot():
             return Outcome(ending="unknown", fault="the machine has restarted since, or this is another one")
         if state not in _ENDINGS and state != b"started":
             return Outcome(ending="unknown", fault="its record is damaged")
-        stdout, stderr = self._capture(OFFSETS[0], *sizes[:3]), self._capture(OFFSETS[1], *sizes[3:])
+        stdout, stderr = self._captures(header)
         if state == b"started":
             fault = "its supervisor died, and it may still be running" + (f" as process group {group}" if group else "")
             return Outcome(ending="unknown", fault=fault, stdout=stdout, stderr=stderr)
@@ -158,6 +189,10 @@ class Spool:
         if fault and state != b"unstarted":
             fault = f"{fault} in {os.path.dirname(self.folder)}" if stdout.gap or stderr.gap else ""
         return Outcome(ending=_ENDINGS[state], code=code, fault=fault, stdout=stdout, stderr=stderr)
+
+    def _captures(self, header: bytes) -> tuple[Capture, ...]:
+        sizes = HEADER.unpack(header)[5:]
+        return self._capture(OFFSETS[0], *sizes[:3]), self._capture(OFFSETS[1], *sizes[3:])
 
     def _capture(self, offset: int, head: int, gap: int, tail: int) -> Capture:
         return Capture(os.pread(self.record, head, offset), gap, os.pread(self.record, tail, offset + head))

@@ -26,6 +26,7 @@ KEEP = 2 << 20  # at each end of each stream
 OFFSETS = (HEADER.size, HEADER.size + 2 * KEEP)
 DRAIN_S = 0.2
 GROUP_CHECK_S = 0.05
+TAIL_SAVE_S = 0.25
 
 
 def open_folder(folder: str) -> int:
@@ -63,11 +64,11 @@ def bare_header(state: bytes, ticket: bytes) -> bytes:
 
 
 class Stream:
-    """The head goes to the record as it comes. The tail waits in memory, to spare the disk the whole flood."""
+    """The head goes to the record as it comes. The tail goes now and then, to spare the disk the whole flood."""
 
     def __init__(self, record: int, offset: int) -> None:
         self.record, self.offset = record, offset
-        self.seen = self.head = self.tail = self.errno = 0
+        self.seen = self.head = self.gap = self.tail = self.errno = 0
         self.latest = bytearray()
 
     def add(self, data: bytes) -> None:
@@ -77,12 +78,18 @@ class Stream:
         self.latest += data[stored:]
         del self.latest[:-KEEP]
 
-    def end(self) -> None:
+    def unsaved(self) -> bool:
+        return self.seen > sum(self.sizes())
+
+    def drop_tail(self) -> None:
+        self.gap, self.tail = self.seen - self.head, 0
+
+    def save_tail(self) -> None:
         if self._append(bytes(self.latest)) == len(self.latest):
-            self.tail = len(self.latest)
+            self.gap, self.tail = self.gap - len(self.latest), len(self.latest)
 
     def sizes(self) -> tuple[int, int, int]:
-        return self.head, self.seen - self.head - self.tail, self.tail
+        return self.head, self.gap, self.tail
 
     def _append(self, data: bytes) -> int:
         done = 0
@@ -106,7 +113,7 @@ class Run:
         self.state = b"exited"
         self.pid = self.errno = 0
         self.code: int | None = None
-        self.deadline = self.grace_s = 0.0
+        self.deadline = self.grace_s = self.next_save = 0.0
         self.draining = self.killed = False
 
     def claim(self) -> bool:
@@ -152,11 +159,15 @@ class Run:
         if self.code is not None and not self.draining:
             self.draining, self.deadline = True, now + DRAIN_S
         # A process stuck in the kernel survives even SIGKILL, so the wait for that has a deadline too.
-        return None if now >= self.deadline or (self.draining and not self.outputs) else self.deadline
+        if now >= self.deadline or (self.draining and not self.outputs):
+            return None
+        if now >= self.next_save:
+            self.next_save = now + TAIL_SAVE_S
+            self._save_tails()
+        return min(self.deadline, self.next_save) if any(map(Stream.unsaved, self.streams)) else self.deadline
 
     def finish(self) -> None:
-        for stream in self.streams:
-            stream.end()
+        self._save_tails()
         with suppress(OSError):
             self._report(self.state)
         for pipe in self.outputs:
@@ -180,6 +191,13 @@ class Run:
     def _progress(self) -> None:
         with suppress(OSError):
             self._report(b"started")
+
+    def _save_tails(self) -> None:
+        for stream in filter(Stream.unsaved, self.streams):
+            stream.drop_tail()  # so that the header never vouches for a tail that is half rewritten
+            self._progress()
+            stream.save_tail()
+            self._progress()
 
     def _feed(self, pipe: int, rest: memoryview) -> None:
         try:
