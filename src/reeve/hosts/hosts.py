@@ -18,10 +18,20 @@ class Hosts:
     def __init__(self, cwd: str, env: Mapping[str, str], home: Path | None = None) -> None:
         self._local = LocalHost(cwd, env, home)
 
-    def get(self, name: str | None) -> Host:
+    def get(self, name: str | None, *, become: bool = False) -> Host:
+        if become:
+            raise ReeveError("unsupported", "`become` is not available.")
         if name not in (None, LOCAL):
             raise ReeveError("not_found", f"There is no host `{name}`. Leave it out to use this machine.")
         return self._local
+
+    def listed(self, name: str | None) -> bool:
+        """Whether the host may be contacted to describe a call that has not been allowed yet."""
+        return name in (None, LOCAL)
+
+    async def identity(self, name: str | None) -> str:
+        """Where the name leads, for an approval to be bound to."""
+        return ""
 
     async def close(self) -> None:
         await self._local.close()

@@ -11,7 +11,7 @@ from reeve.core.conversation import ToolSpec
 from reeve.hosts.host import Command, Host, Outcome
 from reeve.hosts.hosts import Hosts
 from reeve.tools.capture import capture_text
-from reeve.tools.schema import arguments_schema
+from reeve.tools.schema import WHERE, arguments_schema
 from reeve.tools.tool import Arguments, Job, Passage, Result
 
 DEFAULT_TIMEOUT_S = 120
@@ -26,6 +26,7 @@ class RunCommand:
         arguments_schema(
             {"command": {"type": "string", "minLength": 1}},
             {
+                **WHERE,
                 "cwd": {
                     "type": "string",
                     "minLength": 1,
@@ -46,8 +47,11 @@ class RunCommand:
         self._hosts = hosts
 
     async def describe(self, arguments: Arguments) -> Action:
-        place = await _place(self._host(arguments), arguments)
-        return Action(title=arguments["command"], scripts=(Script(arguments["command"], place),))
+        host, name = self._host(arguments), arguments.get("host")
+        # An unlisted host is not contacted until the call is allowed, so its directory is not known yet.
+        place = await _place(host, arguments) if self._hosts.listed(name) else host.place
+        scripts = (Script(arguments["command"], place),)
+        return Action(title=arguments["command"], scripts=scripts, state=await self._hosts.identity(name))
 
     async def witness(self, arguments: Arguments, call_id: str) -> str:
         return await self._host(arguments).prepare(call_id)
@@ -63,7 +67,7 @@ class RunCommand:
         return None if outcome is None else _result(outcome, arguments)
 
     def _host(self, arguments: Arguments) -> Host:
-        return self._hosts.get(arguments.get("host"))
+        return self._hosts.get(arguments.get("host"), become=arguments.get("become", False))
 
 
 async def _place(host: Host, arguments: Arguments) -> Place:
