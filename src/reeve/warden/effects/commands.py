@@ -15,7 +15,7 @@ from reeve.warden.effects.record import MAX_DEPTH, Command, Record, spelled
 from reeve.warden.effects.scanner import DECLARATIONS, Assignment
 from reeve.warden.effects.scope import Scope
 from reeve.warden.effects.shell_state import BUILTINS, assign
-from reeve.warden.effects.word import SILENT, UNKNOWN, Origin, Stream, Word, joined, secrets_in, together
+from reeve.warden.effects.word import SILENT, UNKNOWN, Origin, Stream, Word, joined, together
 from reeve.warden.effects.wrappers import Launch
 
 _REEVE = re.compile(r"(?:.*/|-m)?reeve(?:-agent|\.[\w.]+)?")
@@ -26,6 +26,7 @@ class Commands:
         self._record, self._walk = record, walk
 
     def start(self, command: Command, assignments: list[Assignment]) -> Stream:
+        self._record.spend(characters=16 * len(command.scope.variables))  # each branch copies them all
         if assignments:
             command = self._assigned(command, assignments)
         if command.words:
@@ -67,11 +68,11 @@ class Commands:
         if call and launches:
             return self._wrap(command, call, finding, launches)
         name = program.text
-        before = command.scope
         if call and name in BUILTINS:
-            before = before.fork()
+            before = structs.replace(command, scope=command.scope.fork())
             BUILTINS[name](command, call, finding)
-        output = self._record.add(structs.replace(command, scope=_moved(before, call)), finding, call)
+            command = before
+        output = self._record.add(_moved(command, call), finding, call)
         if finding.effect == "opaque":
             self._find_reeve(command)
         return _printed(name, command, output)
@@ -91,11 +92,8 @@ class Commands:
 
     def _judge(self, command: Command, call: Invocation) -> tuple[Finding, list[Launch]]:
         name, entry = command.words[0].text.rpartition("/")[2], call.level.entry
-        if (
-            len(command.words) == 2
-            and command.words[1].text in ("--help", "--version")
-            and not self._record.declared.get(name)
-        ):
+        asks_about_itself = len(command.words) == 2 and command.words[1].text in ("--help", "--version")
+        if asks_about_itself and call.grammar is catalogue.built_in(name):
             return Finding("read"), []
         if name == "find":
             return find.judge(command)
@@ -108,27 +106,31 @@ class Commands:
             finding.binds.append(command.stdin.file)
         scripts = languages.check(entry.language, code, finding) if entry.language and code else []
         launches = [Launch(command.scope.child(), script=script) for script in scripts]
-        return finding, launches + (
-            wrappers.unwrap(name, command, call, finding) if entry.runs and not finding.dry_run else []
-        )
+        if entry.runs and not finding.dry_run:
+            launches += wrappers.unwrap(name, command, call, finding)
+        return finding, launches
 
     def _wrap(self, command: Command, call: Invocation, finding: Finding, launches: list[Launch]) -> Stream:
         record, runs = self._record, call.level.entry.runs
         contains = runs is not None and runs.on == "container"
         if command.around:
             finding.absorb(command.around)
+        if runs and runs.on != "here" and command.stdin.file:
+            # The file is on this side, whatever reads it on the other.
+            finding.binds.append(command.stdin.file)
+            command = structs.replace(command, stdin=structs.replace(command.stdin, file=None))
         index = len(record.parts)
         # What the wrapped command is given does not reach the wrapper, unless that writes it somewhere.
-        own_words = (
-            command.words if contains or finding.writes else command.words[: len(command.words) - len(call.wrapped)]
-        )
-        own = Command(command.text, own_words, command.scope, command.stdin if contains else UNKNOWN)
-        record.add(own, finding, call)
+        words = command.words if contains or finding.writes else command.words[: -len(call.wrapped) or None]
+        record.add(Command(command.text, words, command.scope, command.stdin if contains else UNKNOWN), finding, call)
         part = record.parts[index]
-        if not (contains or not runs or part.effect != "read" or part.paths or part.cautions or secrets_in(own_words)):
-            del record.parts[index]
+        carries_secret = any(word.secrets for word in (*words, *finding.mentions))
+        if runs and not contains and part.effect == "read" and not (part.paths or part.cautions or carries_secret):
+            del record.parts[index]  # it adds nothing to the parts that it runs
         first_inner = len(record.parts)
         output = together([self._launch(launch, command) for launch in launches])
+        if runs and runs.on != "here":
+            output = structs.replace(output, file=None)
         if contains:
             # Context is resolved for the wrapper, so a rule on context has to see the effect there too.
             inner = record.parts[first_inner:]
@@ -169,14 +171,19 @@ def _is_installed(program: Word) -> bool:
     return program.text.rpartition("/")[0] in listed("system_directories") and ".." not in program.text
 
 
-def _moved(scope: Scope, call: Invocation | None) -> Scope:
-    """The scope after flags such as `git -C`."""
-    if call and call.flags:
-        for level in reversed(call.level.chain):
-            for directory in call.values(level.entry.chdir, level):
-                scope = scope.fork()
-                scope.change_directory(directory)
-    return scope
+def _moved(command: Command, call: Invocation | None) -> Command:
+    """The command after flags such as `git -C`, which move the program but not the shell's redirections."""
+    levels = reversed(call.level.chain) if call and call.flags else ()
+    directories = [word for level in levels if call for word in call.values(level.entry.chdir, level)]
+    if not directories:
+        return command
+    if around := command.around:
+        for words in (around.reads, around.writes):
+            words[:] = [w.with_text(paths.resolve(w.text, command.scope.place.cwd)) for w in words if w.text]
+    scope = command.scope.fork()
+    for directory in directories:
+        scope.change_directory(directory)
+    return structs.replace(command, scope=scope)
 
 
 def _printed(name: str, command: Command, output: Stream) -> Stream:
@@ -184,15 +191,15 @@ def _printed(name: str, command: Command, output: Stream) -> Stream:
     arguments, stdin = command.words[1:], command.stdin
     if name == "cat" and not arguments:
         return structs.replace(output, text=stdin.text, file=stdin.file)
-    if name == "cat" and len(arguments) == 1:
-        return structs.replace(output, file=arguments[0])
+    if name == "cat" and len(arguments) == 1 and arguments[0].text:
+        path = paths.resolve(arguments[0].text, command.scope.place.cwd)
+        return structs.replace(output, file=arguments[0].with_text(path))
     if name == "pwd" and not arguments:
         return structs.replace(output, text=command.scope.lookup("PWD")[0])
     if name in ("echo", "printf"):
         text = joined(arguments)
         if text.text.startswith("-") or any(mark in text.text for mark in "\\%*?"):
             text = structs.replace(text, origin=Origin.COMPUTED)
-        return structs.replace(
-            output, text=text, names=not text.wild and not re.search(r"(?:^|\s|\\n)-|\\[^nt]", text.text)
-        )
+        names = not text.wild and not re.search(r"(?:^|\s|\\n)-|\\[^nt]", text.text)
+        return structs.replace(output, text=text, names=names)
     return output

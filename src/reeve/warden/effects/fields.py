@@ -100,7 +100,7 @@ def _chunks(expansion: Expansion, scope: Scope) -> list[Word | None]:
     for word in expansion.words:
         if separators and (not separators[0].certain or set(word.text) & set(separators[0].text.strip())):
             word = structs.replace(word, origin=Origin.COMPUTED, wild=True, loose=True)
-        if word.computed or not word.text and not word.certain:
+        if word.computed or not (word.text or word.certain):
             chunks.append(structs.replace(word, splits=word.wild))
         else:
             chunks += [word.with_text(text) if text else None for text in re.split(r"[ \t\n]+", word.text)]

@@ -1,5 +1,6 @@
 """find, whose expression is a language of its own."""
 
+import re
 from collections import deque
 from itertools import takewhile
 
@@ -7,7 +8,7 @@ from msgspec import structs
 
 from reeve.warden.effects.finding import Finding
 from reeve.warden.effects.paths import is_sink
-from reeve.warden.effects.record import Command
+from reeve.warden.effects.record import MAX_EXPANDED, Command, TooLarge
 from reeve.warden.effects.word import Origin, Word
 from reeve.warden.effects.wrappers import Launch, substituted
 
@@ -15,10 +16,9 @@ _RUNS = frozenset({"-exec", "-execdir", "-ok", "-okdir"})
 _WRITES = frozenset({"-fprint", "-fprint0", "-fprintf", "-fls"})
 _LEADING = frozenset({"-H", "-L", "-P", "-E", "-x", "-s", "-O1", "-O2", "-O3"})
 _NOT_FILTERS = frozenset({"-type", "-mindepth", "-maxdepth", "-printf", "-regextype"})
-_TAKES_VALUE = _NOT_FILTERS | frozenset(
-    "-name -iname -path -ipath -wholename -iwholename -regex -iregex -lname -ilname -xtype -fstype -size -perm -user "
-    "-group -uid -gid -links -inum -samefile -mtime -atime -ctime -mmin -amin -cmin -newer -anewer -cnewer -newermt "
-    "-newerat -newerct -used -context".split()
+_TAKES_VALUE = re.compile(
+    r"-(?:i?(?:name|path|wholename|regex|lname)|[amc](?:time|min)|[ac]?newer\w*|(?:x|fs|regex)?type|m(?:in|ax)depth"
+    r"|size|perm|user|group|[ug]id|links|inum|samefile|used|context|printf)"
 )
 
 
@@ -39,7 +39,7 @@ def judge(command: Command) -> tuple[Finding, list[Launch]]:
         elif word.text in _WRITES and rest and not is_sink(rest[0].text):
             finding.writes.append(rest.popleft())
             finding.raise_to("change", "writes")
-        elif word.text in _TAKES_VALUE and rest and not (rest[0].splits and rest[0].computed):
+        elif _TAKES_VALUE.fullmatch(word.text) and rest and not (rest[0].splits and rest[0].computed):
             value = rest.popleft()
             if word.text in ("-name", "-iname") and value.text != "*":
                 found = f"**/{value.text}"
@@ -52,6 +52,8 @@ def judge(command: Command) -> tuple[Finding, list[Launch]]:
     if deletes:
         finding.writes += files
         finding.raise_to("destroy", "deletes every file that it finds")
+    if actions and len(files) * len(command.text) > MAX_EXPANDED:
+        raise TooLarge
     scope = structs.replace(command.scope, looped=True)
     return finding, [
         Launch(scope.fork(), substituted(words, "{}", file)) for words in actions if words for file in files

@@ -86,16 +86,16 @@ def _apply_cases(finding: Finding, call: Invocation, held: list[tuple[Level, Cas
 def _name_files(finding: Finding, call: Invocation, cases: list[Case]) -> None:
     entry = call.level.entry
     finding.reads += call.select(entry.reads)
-    for source in (entry, *cases):
-        finding.writes += call.select(source.writes)
-        finding.binds += call.select(source.binds)
+    for writes, binds in ((entry.writes, entry.binds), *((case.writes, case.binds) for case in cases)):
+        finding.writes += call.select(writes)
+        finding.binds += call.select(binds)
     if call.flags:
         for level in call.level.chain[1:]:
             finding.mentions += call.values(level.entry.reads, level)
             finding.writes += call.values(level.entry.writes, level)
             finding.binds += call.values(level.entry.binds, level)
-        code = flags_in(entry.code)
-        finding.mentions += [flag.value for flag in call.flags if flag.value and flag.name not in code]
+        others = flags_in(entry.code) | flags_in(call.grammar.program.chdir)
+        finding.mentions += [flag.value for flag in call.flags if flag.value and flag.name not in others]
     if not positions_in(entry.reads):
         finding.mentions += call.operands
 
@@ -105,8 +105,9 @@ def _holds(case: Case, call: Invocation, level: Level) -> bool:
         return False
     flags = call.visible(level)
     raises = case.effect is not None and not within(case.effect, call.level.entry.effect)
-    if any(wanted and not _given(wanted, flags, call, generously=raises) for wanted in (case.flags, case.also)):
-        return False
+    for wanted in (case.flags, case.also):
+        if wanted and not _given(wanted, flags, call, generously=raises):
+            return False
     if case.without and _given(case.without, flags, call, generously=False):
         return False
     if case.operand:
@@ -120,18 +121,12 @@ def _holds(case: Case, call: Invocation, level: Level) -> bool:
 def _given(wanted: str, flags: list[Flag], call: Invocation, *, generously: bool) -> bool:
     """Whether one of the wanted flags is given. Generously, so is one that is abbreviated."""
     names = flags_in(wanted)
+    families = tuple(name[:-1] for name in names if name[-1] == "*") if "*" in wanted else ()
     for flag in flags:
-        if flag.name in names:
-            if _value_fits(flag, names[flag.name]):
-                return True
-        elif "*" in wanted and any(name[-1] == "*" and flag.name.startswith(name[:-1]) for name in names):
+        if flag.name.startswith(families) or (flag.name in names and _value_fits(flag, names[flag.name])):
             return True
-        elif (
-            generously
-            and flag.name.startswith("--")
-            and flag.name not in call.level.takes_value
-            and any(name.startswith(flag.name) and _value_fits(flag, names[name]) for name in names)
-        ):
+        abbreviated = generously and flag.name.startswith("--") and flag.name not in call.level.takes_value
+        if abbreviated and any(name.startswith(flag.name) and _value_fits(flag, names[name]) for name in names):
             return True
     return False
 
@@ -163,13 +158,16 @@ def _hidden_flag(call: Invocation, effect: Effect) -> str:
     for flag in unknown:
         if any(flags_in(case.flags).get(flag.name) for case in worse) and flag.value and flag.value.loose:
             return f"the value of `{flag.name}` decides the effect, and is known only at run time"
+    if call.level.network and len(call.operands) == 1:
+        return ""  # it is the address, and a computed address has a caution of its own
     own = [case for case in worse if case in entry.when]
     if any(case.operand for case in own) and any(word.loose or word.splits for word in call.operands):
         return "an operand decides the effect, and is known only at run time"
+    counts = positions_in(entry.writes) or any(case.operands and case.effect for case in entry.when)
+    if effect == "read" and counts and any(word.splits and word.computed for word in call.operands):
+        return "the number of operands decides the effect, and is known only at run time"
     if not (any(case.flags for case in own) or entry.language in ("sed", "awk") or flags_in(entry.writes)):
         return ""
     suspects = [word for word in call.operands[: call.dashes] if word.loose or word.splits]
-    if call.level.network and len(call.operands) == 1:
-        return ""  # it is the address, and a computed address has a caution of its own
     suspects += [f.value for f in unknown if f.value and f.value.splits and f.value.origin is Origin.COMPUTED]
     return f"`{suspects[0].text or 'an unset variable'}` could turn out to be a flag" if suspects else ""

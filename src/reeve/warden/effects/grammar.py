@@ -12,8 +12,18 @@ _NO_WRAPPER = Runs()
 
 def matches(word: str, globs: str) -> bool:
     """Whether `word` fits one of the globs joined by `|`. A leading `!` asks for the opposite."""
-    found = any(_fits(word, glob) for glob in globs.removeprefix("!").split("|"))
-    return found != globs.startswith("!")
+    exact, wild = _alternatives(globs)
+    return (word in exact or any(_fits(word, glob) for glob in wild)) != globs.startswith("!")
+
+
+@cache
+def _alternatives(globs: str) -> tuple[frozenset[str], tuple[str, ...]]:
+    every = globs.removeprefix("!").split("|")
+    return frozenset(every), tuple(glob for glob in every if _is_glob(glob))
+
+
+def _is_glob(text: str) -> bool:
+    return "*" in text or "?" in text or "[" in text
 
 
 def _fits(word: str, glob: str) -> bool:
@@ -114,7 +124,7 @@ class Branch:
         if glob == "**":
             self.skip = self.skip or Branch((0, self.weight[1]))
             return self.skip
-        children = self.globs if "*" in glob or "?" in glob or "[" in glob else self.words
+        children = self.globs if _is_glob(glob) else self.words
         if glob not in children:
             literal = len(glob) - glob.count("*") + (children is self.words)
             children[glob] = Branch((literal, self.weight[1] + literal))

@@ -9,11 +9,11 @@ from reeve.warden.effects.word import Word, joined
 _READS_ENVIRONMENT = "transforms the environment in a way that redaction could not follow"
 
 # These are compiled when first used, by `re`'s own cache.
-_SED_ADDRESS = r"(?:[+~]?\d+(?:~\d+)?|\$|/(?:\\.|\[\^?\]?[^\]\n]*+\]|[^/\\\n])*+/[IM]*|\\(?P<d{0}>[^\\\n])(?:\\.|(?!(?P=d{0}))[^\\\n])*+(?P=d{0})[IM]*)"
-_SED_COMMAND = rf"[\s;]*+(?:{_SED_ADDRESS.format(1)}(?:\s*,\s*{_SED_ADDRESS.format(2)})?)?[\s!]*+(?P<name>.?)"
-_SED_PAIR = (
-    r"([^\\\n])(?:\\.|\[\^?\]?(?:\[:\w+:\]|[^\]\n])*+\]|(?!\1)[^\\\n])*+\1(?:\\.|(?!\1)[^\\])*+\1([gpiImMe\d ]*)"
-)
+_BRACKETS = r"\[\^?\]?(?:\[:\w{1,8}:\]|[^\]\n]){0,96}+\]"
+_SLASHED = rf"/(?:\\.|{_BRACKETS}|[^/\\\n])*+/"
+_SED_ADDRESS = rf"(?:[+~]?\d+(?:~\d+)?|\$|(?:{_SLASHED}|\\\|[^|\\\n]*\||\\#[^#\\\n]*#|\\%[^%\\\n]*%)[IM]*)"
+_SED_COMMAND = rf"[\s;]*+(?:{_SED_ADDRESS}(?:\s*,\s*{_SED_ADDRESS})?)?[\s!]*+(?P<name>.?)"
+_SED_PAIR = rf"([^\\\n])(?:\\.|{_BRACKETS}|(?!\1)[^\\\n])*+\1(?:\\.|(?!\1)[^\\])*+\1([gpiImMe\d ]*)"
 _SED_ARGUMENTS = {
     **dict.fromkeys("aic", r"(?:\\.|[^\\\n])*"),
     **dict.fromkeys("btT:", r"[ \t]*[^\s;}]*"),
@@ -23,12 +23,11 @@ _SED_ARGUMENTS = {
     **dict.fromkeys("{}=dDgGhHnNpPxzF", ""),
 }
 _AWK_TOKEN = r'"(?:\\.|[^"\\])*+"|#[^\n]*|\\\n|\|\||>=|\+\+|--|[\w.]+|\n|\S'
-_AWK_REGEX = r"/(?:\\.|\[\^?\]?(?:\[:\w+:\]|\\.|[^\]\n])*+\]|[^/\\\n])*+/"
 _SQL_QUOTED = r"'[^']*'|--[^\n]*|/\*(?!!)[^*]*\*/"
 _SQL_DESTROYS = (
-    r"(?i)(?:^|[;()\n]|\b(?:begin|then|loop|analyze)\b)[ \t]*+(?:drop|truncate|delete|purge\s+\w+\s+logs|reset\s+master)\b"
-    r"|\bdrop\s+(?!not\s+null|default\b)(?:column|partition|constraint|index|if\s+exists)\b"
-    r"|\balter\s+table\s+\S+\s+(?:drop|delete|truncate)\b"
+    r"(?i)(?:^|[;()\n]|\b(?:begin|then|loop|analyze)\b)[ \t]*+(?:drop|truncate|delete)\b"
+    r"|\bdrop\s+(?:column|partition|constraint|index|if\s+exists)\b|\balter\s+table\s+\S+\s+(?:drop|delete|truncate)\b"
+    r"|\bpurge\s+\w+\s+logs\b|\breset\s+master\b"
 )
 _DELETES = {
     "mongo": r"\.(?:drop\w*|delete(?:One|Many)|remove|findOneAndDelete)\s*\(",
@@ -82,14 +81,14 @@ def _awk(text: str, finding: Finding) -> list[Word]:
     tokens = _awk_tokens(text)
     depth, printing = 0, None  # how deep in brackets this is, and how deep the `print` in hand began
     for index, token in enumerate(tokens):
-        after = tokens[index + 1 : index + 3] + ["", ""]
+        after = [*tokens[index + 1 : index + 3], "", ""]
         depth += (token in ("(", "[")) - (token in (")", "]"))
         if token in ("print", "printf"):
             printing = depth
         elif token in (";", "}") or (token == "\n" and tokens[index - 1] not in (",", "&", "||", "?", ":")):
             printing = None if printing == depth else printing
         elif token in ("system", "|", "@", "ARGV") or token.startswith('"/inet'):
-            finding.raise_to("opaque", "its awk program runs commands")
+            finding.raise_to("opaque", "its awk program may run commands")
             scripts += [Word(after[1][1:-1])] if token == "system" and after[1].startswith('"') else []
         elif token == ">" and printing == depth and after[0] != ">":
             if after[0] not in ('"/dev/stderr"', '"/dev/stdout"', '"/dev/null"'):
@@ -104,7 +103,7 @@ def _awk(text: str, finding: Finding) -> list[Word]:
 
 def _awk_tokens(text: str) -> list[str]:
     tokens = [";"]
-    position, any_token, regex = 0, re.compile(_AWK_TOKEN), re.compile(_AWK_REGEX)
+    position, any_token, regex = 0, re.compile(_AWK_TOKEN), re.compile(_SLASHED)
     while token := any_token.search(text, position):
         last = tokens[-1]
         divides = (last[-1].isalnum() or last[-1] in '_.)]"' or last in ("++", "--")) and last not in (
@@ -112,7 +111,9 @@ def _awk_tokens(text: str) -> list[str]:
             "printf",
         )
         if token[0] == "/" and not divides:
-            token = regex.match(text, token.start()) or token
+            token = regex.match(text, token.start())
+        if token is None or token[0] == '"':
+            return [*tokens, "@"]  # a regular expression or a string that never ends could hide anything
         position = token.end()
         if token[0][0] != "#" and token[0] != "\\\n":
             tokens.append(token[0])

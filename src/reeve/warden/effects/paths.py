@@ -5,21 +5,28 @@ import re
 from fnmatch import fnmatchcase
 
 from reeve.warden.effects.conventions import listed
-from reeve.warden.effects.word import Word
 
 _PREFIX = re.compile(r"(?:[\w.-]+=)?(?:@|fileb?://(?:localhost)?)|[\w.-]+=(?=[/.~])|-[a-zA-Z](?=/)")
-_PATH_LIKE = re.compile(r"[/~].*|\.\.?|\.[\w-][\w.-]*|[^\s=:|(){}\[\]]*/[^\s|]*|[\w*.-]+\.[a-zA-Z]\w{0,7}", re.DOTALL)
+_PATH_LIKE = re.compile(r"[/~].*|\.\.?|\.[\w-][\w.-]*|[^\s/=:|(){}\[\]]*/[^\s|]*|[\w*.-]+\.[a-zA-Z]\w{0,7}", re.DOTALL)
 _ELSEWHERE = re.compile(r"[\w.@\[\]-]+:")
 
 
-def named_file(word: Word) -> str:
+def named_file(text: str) -> str:
     """The file in `@f`, `file://f` and `key=./f`."""
-    prefix = _PREFIX.match(word.text)
-    return word.text[prefix.end() :] if prefix else word.text
+    prefix = _PREFIX.match(text)
+    return text[prefix.end() :] if prefix else text
 
 
-def looks_like_path(text: str) -> bool:
-    return _PATH_LIKE.fullmatch(text) is not None
+def bound_file(text: str) -> str:
+    return named_file(text).rpartition("=")[2]
+
+
+def possible_file(text: str) -> str:
+    """The file that a word names, if it looks as though it names one."""
+    if "/" not in text and "." not in text and text[:1] != "~":
+        return ""
+    text = named_file(text)
+    return text if _PATH_LIKE.fullmatch(text) else ""
 
 
 def is_remote(text: str) -> bool:

@@ -1,7 +1,7 @@
 """The parts found so far, and the limits on finding more."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 
 from msgspec import Struct
 
@@ -18,8 +18,10 @@ from reeve.warden.effects.word import UNKNOWN, Stream, Word, credentials_in, sec
 MAX_BYTES = 128 << 10
 MAX_DEPTH = 32
 MAX_COMMANDS = 2000
-MAX_EXPANDED = 2 << 20
+MAX_EXPANDED = 1 << 20
 _PLAIN = re.compile(r"[^\s'\"|&;<>()]+")
+_VARIABLE = re.compile(r"\$\{?([A-Za-z_]\w*)")
+_ADDS_DASH = re.compile(r"(?<![\w\]-])--?[a-zA-Z]")
 _REASONS = {"read": "only reads", "change": "makes a change", "opaque": "does what its text does not show"}
 
 
@@ -59,7 +61,11 @@ class Record:
             raise TooLarge
 
     def opaque(self, text: str, scope: Scope, why: str) -> None:
-        self.add(Command(text, [Word(word) for word in ("", *text.split()[:256])], scope), Finding("opaque", why))
+        """Record text that could not be followed. Any of its words may be a file, and any secret may reach it."""
+        words = [Word(word) for word in _PLAIN.findall(text)[:256]]
+        variables = [value for name in _VARIABLE.findall(text) for value in scope.lookup(name) if value.secrets]
+        whole = Word("", secrets=placeholders_in(text))
+        self.add(Command(text, [whole], scope), Finding("opaque", why, mentions=words + variables))
 
     def add(self, command: Command, finding: Finding, call: Invocation | None = None) -> Stream:
         """Record a part, and say what it prints."""
@@ -68,14 +74,15 @@ class Record:
             finding.absorb(command.around)
         scope, words, stdin = command.scope, command.words, command.stdin
         network = call is not None and call.level.network
-        reads = _files(finding.reads, scope, network)
-        writes = _resolved([word.text for word in finding.writes], scope, network)
-        binds = _resolved([paths.named_file(word).rpartition("=")[2] for word in finding.binds], scope, network)
-        named = (paths.named_file(word) for word in finding.mentions)
-        mentions = _resolved([text for text in named if paths.looks_like_path(text)], scope, network)
-        sources: list[Word | Stream] = [*words, stdin, *finding.reads, *finding.writes, *scope.exported_words()]
-        secrets = secrets_in(sources) + placeholders_in(command.text)
-        credentials = credentials_in(sources) or _credentials_file(finding, stdin, reads, scope)
+        reads = _files(finding.reads, paths.named_file, scope, network)
+        writes = _files(finding.writes, str, scope, network)
+        binds = _files(finding.binds, paths.bound_file, scope, network)
+        mentions = _files(finding.mentions, paths.possible_file, scope, network)
+        sources: list[Word | Stream] = [*words, stdin, *finding.reads, *finding.writes, *finding.mentions]
+        sources += scope.exported_words()
+        secrets = secrets_in(sources)
+        passes = finding.output in ("lines", "transformed")
+        credentials = (credentials_in(sources) or _credentials_file(stdin, reads, scope)) if passes else ""
         cautions = finding.cautions
         if credentials and finding.output == "transformed":
             cautions.append(f"transforms {credentials} in a way that redaction could not follow")
@@ -97,34 +104,33 @@ class Record:
                 paths=_once(reads + writes + binds + mentions) if local else (),
                 writes=_once(writes) if local else (),
                 binds=_once(binds) if local else (),
-                secrets=_once(list(secrets)),
+                secrets=_once(secrets),
                 cautions=_once(cautions),
             )
         )
         if finding.output == "secrets":
             return Stream(secrets=secrets, credentials=f"the output of `{shorten(command.text, 60)}`")
-        passes = finding.output in ("lines", "transformed")
         names = finding.output == "names" or (passes and stdin.names and not reads)
-        return Stream(names=names, secrets=secrets, credentials=credentials if passes else "")
+        # A format or a substitution can put a dash in front of a name.
+        names = names and not any(_ADDS_DASH.search(w.text) for w in words if not (w.computed or w.text[:1] == "-"))
+        return Stream(names=names, secrets=secrets, credentials=credentials)
 
 
-def _once(items: list[str]) -> tuple[str, ...]:
-    return tuple(dict.fromkeys(items))
+def _once(items: Sequence[str]) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(items)) if items else ()
 
 
-def _files(words: list[Word], scope: Scope, network: bool) -> list[str]:
-    return _resolved([paths.named_file(word) for word in words], scope, network) if words else []
+def _files(words: list[Word], name: Callable[[str], str], scope: Scope, network: bool) -> list[str]:
+    files = []
+    for word in words:
+        text = name(word.text)
+        if text and not (paths.is_sink(text) or "://" in text or (network and paths.is_remote(text))):
+            files.append(paths.resolve(text, scope.place.cwd))
+    return files
 
 
-def _resolved(texts: list[str], scope: Scope, network: bool) -> list[str]:
-    files = (text for text in texts if text and not paths.is_sink(text) and "://" not in text)
-    return [paths.resolve(text, scope.place.cwd) for text in files if not (network and paths.is_remote(text))]
-
-
-def _credentials_file(finding: Finding, stdin: Stream, reads: list[str], scope: Scope) -> str:
-    if finding.output not in ("lines", "transformed"):
-        return ""
-    files = reads + _files([stdin.file] if stdin.file else [], scope, False)
+def _credentials_file(stdin: Stream, reads: list[str], scope: Scope) -> str:
+    files = reads + _files([stdin.file] if stdin.file else [], str, scope, False)
     return next((path for path in files if paths.holds_credentials(path)), "")
 
 

@@ -61,7 +61,9 @@ class Redirections:
             return Stream()
         path = resolve(file.text, self._scope.place.cwd)
         return Stream(
-            file=file, secrets=file.secrets, credentials=path if holds_credentials(path) else file.credentials
+            file=file.with_text(path),
+            secrets=file.secrets,
+            credentials=path if holds_credentials(path) else file.credentials,
         )
 
     def _feed(self, text: Word, is_input: bool) -> None:

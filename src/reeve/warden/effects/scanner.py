@@ -17,6 +17,9 @@ from reeve.warden.effects.scope import Scope, Value, steers
 from reeve.warden.effects.word import NAMES, Origin, Stream, Word, any_of, joined
 
 _BARE = re.compile(rb"[^\s'\"\\$`;&|<>()]+")
+_SIMPLE_WORD = re.compile(  # most words need no expansion at all
+    rb"""(?:((?:(?!REEVE)[\w./=:,@%+*-])+)|'((?:(?!REEVE)[^'])*)'|"((?:(?!REEVE)[^"$`\\])*)")(?= |\Z)"""
+)
 _IN_QUOTES = re.compile(rb'[^"\\$`]+')
 _IN_DOCUMENT = re.compile(rb"[^\\$`]+")
 _IN_BRACES = re.compile(rb"[^'\"\\$`}<>]+")
@@ -68,12 +71,12 @@ class Scanner:
             if may_assign and (target := self._match(_ASSIGNMENT)):
                 assignments.append(self._assignment(target, assignments))
             else:
-                words += fields(self._word(), self._scope)
+                words += self._fields()
 
     def words(self) -> list[Word]:
         found: list[Word] = []
         while self._skip_blanks():
-            found += fields(self._word(), self._scope)
+            found += self._fields()
         return found
 
     def target(self) -> Word:
@@ -123,6 +126,13 @@ class Scanner:
         self._match(_BLANK)
         return self._at < self._end
 
+    def _fields(self) -> list[Word]:
+        if simple := self._match(_SIMPLE_WORD):
+            return [Word(_text(simple[simple.lastindex or 0]))]
+        words = fields(self._word(), self._scope)
+        self._shell.record.spend(characters=sum(len(word.text) + 16 for word in words[1:]))
+        return words
+
     def _set(self, name: str, value: Word) -> None:
         if steers(name, (value,)):
             raise Unreadable(self._end)
@@ -149,7 +159,7 @@ class Scanner:
             if self._peek(1) == b"\n":
                 self._at += 1
             elif not self._match(_COMMENT):
-                items += fields(self._word(), self._scope)
+                items += self._fields()
         self._at += 1
         return tuple(items)
 
@@ -261,9 +271,9 @@ class Scanner:
             return (chosen,)
         if current.credentials:
             self._shell.record.opaque(shown(), self._scope, f"cuts up {current.credentials}")
-        rewritten = operator not in "%^," and not current.computed and "-" in current.text
         result = any_of([current, argument] if operator == "/" else [current], shown())
-        return (structs.replace(result, wild=True, loose=True) if rewritten and "/" not in current.text else result,)
+        uncovers_dash = operator in "#:/" and current.certain and "-" in current.text
+        return (structs.replace(result, wild=True, loose=True) if uncovers_dash else result,)
 
     def _argument(self) -> Word:
         """The rest of `${name:-argument}`."""

@@ -27,7 +27,7 @@ def assign(scope: Scope, name: str, value: Value, *, export: bool = False) -> st
 
 
 def _only_adds_system_directories(scope: Scope, name: str, value: Value) -> bool:
-    if name != "PATH" or len(value) != 1:
+    if name != "PATH" or len(value) != 1 or (value[0].computed and ":" not in value[0].text):
         return False
     present = scope.lookup("PATH")[0].text.split(":")
     return all(part and (part in present or part in listed("system_directories")) for part in value[0].text.split(":"))

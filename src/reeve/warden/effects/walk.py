@@ -17,6 +17,7 @@ from reeve.warden.effects.shell_state import assign
 from reeve.warden.effects.word import NAMES, SILENT, UNKNOWN, Stream, Word, any_of, secrets_in, together
 
 MAX_UNROLLED = 32
+MAX_DOLLARS = 2000  # tree-sitter reads a here-document's line again for each one
 _SIMPLE = frozenset(
     {"command", "variable_assignment", "variable_assignments", "declaration_command", "unset_command", "test_command"}
 )
@@ -24,14 +25,24 @@ _SEQUENCES = frozenset({"program", "compound_statement", "do_group", "else_claus
 _SUBSTITUTIONS = frozenset({"command_substitution", "process_substitution", "arithmetic_expansion"})
 _PLAIN = re.compile(rb"(?!.*REEVE_SECRET_)[\w./-]+(?: +[\w./=:,@%+*-]+)*")
 _BEFORE_COMMENT = re.compile(rb"(?:^|\n|[^\\][ \t;&|(]|[ \t]\\\n)\Z|^[ \t;&|(]\Z")
-_NOTHING = ([], [":"], ["true"], ["cat", "/dev/null"], ["echo", "-n"], ["echo", "-n", ""], ["printf", ""])
+_NOTHING: tuple[list[str], ...] = (
+    [],
+    [":"],
+    ["true"],
+    ["cat", "/dev/null"],
+    ["echo"],
+    ["echo", ""],
+    ["echo", "-n"],
+    ["echo", "-n", ""],
+    ["printf", ""],
+)
 
 
 def walk(text: str, scope: Scope, stdin: Stream, record: Record) -> Stream:
     """Record the parts of a script, and say what it prints."""
     source = text.encode(errors="replace")
-    if len(source) > MAX_BYTES or b"\0" in source:
-        record.opaque(text[:200], scope, f"is longer than {MAX_BYTES >> 10} KiB, or is not text")
+    if len(source) > MAX_BYTES or source.count(b"$") > MAX_DOLLARS or b"\0" in source:
+        record.opaque(text[:200], scope, "is too large to follow, or is not text")
         return UNKNOWN
     record.spend(characters=len(source))
     walker = Walker(source, record)
@@ -81,6 +92,7 @@ class Walker:
         except Unreadable as fault:
             self.record.opaque(self._text(node), scope, "has a word that Warden cannot follow")
             end = max([node.end_byte] + [redirect.end_byte for redirect in redirects])
+            self.record.spend(commands=50)  # the rest is parsed again
             rest = self.source[max(fault.position, node.start_byte + 1) : end]
             return together([UNKNOWN, self.nested(rest.decode(errors="replace"), scope)])
         finally:
@@ -292,10 +304,11 @@ class Walker:
         return together([self._loop(body, scope, stdin, bind(value)) for value in values])
 
     def _loop(self, nodes: list[Node], scope: Scope, stdin: Stream, enter: Callable[[Scope], None]) -> Stream:
-        """Walk a body until another round would start from the same knowledge, and keep the parts of the last."""
-        first_part = len(self.record.parts)
+        """Walk a body until another round would start from the same knowledge, and keep each part once."""
+        parts, first = self.record.parts, len(self.record.parts)
         while True:
             self.record.spend(commands=1)
+            this_round = len(parts)
             inner = structs.replace(scope.fork(), looped=True)
             enter(inner)
             before = (dict(scope.variables), scope.place, scope.env is None)
@@ -304,8 +317,9 @@ class Walker:
             unchanged = (inner.variables, inner.place) == (entered, scope.place) and inner.env is scope.env
             scope.merge(inner)
             if unchanged or (scope.variables, scope.place, scope.env is None) == before:
+                earlier, last = parts[first:this_round], parts[this_round:]
+                parts[first:this_round] = [part for part in earlier if part not in last]
                 return together([output, SILENT])
-            self.record.parts[first_part:] = [p for p in self.record.parts[first_part:] if p.effect == "destroy"]
 
     def _function(self, node: Node, scope: Scope, stdin: Stream) -> Stream:
         self.record.opaque(self._text(node), scope, "defines a function, which could stand in for any command")

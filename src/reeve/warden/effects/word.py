@@ -88,5 +88,5 @@ def joined(words: Sequence[Word], separator: str = " ") -> Word:
 
 def any_of(words: Sequence[Word], shown: str) -> Word:
     """A word that will turn out to be one of these, or a piece of one."""
-    wild = any(word.wild or word.text.startswith("-") or " -" in word.text for word in words)
+    wild = any(word.wild or word.text.startswith("-") or (word.certain and " -" in word.text) for word in words)
     return Word(shown, Origin.COMPUTED, wild, wild, False, secrets_in(words), credentials_in(words))

@@ -5,15 +5,15 @@ from msgspec import Struct, structs
 from reeve.core.actions import Place
 from reeve.warden.effects.finding import Finding
 from reeve.warden.effects.invocation import Invocation
-from reeve.warden.effects.record import Command
+from reeve.warden.effects.record import MAX_EXPANDED, Command, TooLarge
 from reeve.warden.effects.scope import ARGUMENTS, Scope
 from reeve.warden.effects.shell_state import assign
 from reeve.warden.effects.table import Runs
 from reeve.warden.effects.word import UNKNOWN, Origin, Stream, Word, joined
 
 _SHELLS = frozenset({"sh", "bash", "dash", "ash", "ksh", "zsh"})
-_ONLY_ASKS = frozenset(
-    {("command", "-v"), ("command", "-V"), ("sudo", "-l"), ("sudo", "-v"), ("ssh", "-G"), ("ssh", "-V")}
+_RUNS_NOTHING = frozenset(
+    {("command", "-v"), ("command", "-V"), ("sudo", "-l"), ("sudo", "-v"), ("ssh", "-G"), ("ssh", "-V"), ("ssh", "-N")}
 )
 _IN_THIS_SHELL = frozenset({"command", "builtin", "time"})
 
@@ -29,14 +29,11 @@ class Launch(Struct, frozen=True):
 
 def unwrap(name: str, command: Command, call: Invocation, finding: Finding) -> list[Launch]:
     runs, words = call.level.entry.runs or Runs(), call.wrapped
-    if (
-        any(word.origin is Origin.UNSET or (word.splits and runs.on != "host") for word in call.operands)
-        and runs.after != "--"
-    ):
+    if runs.after != "--" and any(word.origin is Origin.UNSET or word.splits for word in call.operands):
         finding.raise_to("opaque", "a variable hides where the wrapped command starts")
     if name in _SHELLS:
         return _shell(command, call, finding)
-    if any((name, flag.name) in _ONLY_ASKS for flag in call.flags):
+    if any((name, flag.name) in _RUNS_NOTHING for flag in call.flags):
         return []
     scope = command.scope if name in _IN_THIS_SHELL else _scope(runs, command, call, finding)
     if name == "env":
@@ -48,16 +45,15 @@ def unwrap(name: str, command: Command, call: Invocation, finding: Finding) -> l
         return _xargs(command, call, scope)
     if scripts := call.values(runs.script):
         return [Launch(scope.child(), script=joined([script, *words])) for script in scripts]
-    if words and (
-        runs.joined or any(flag.name in ("-s", "-i") for flag in call.flags) and name == "sudo" and len(words) == 1
-    ):
+    if words and runs.joined:
         return [Launch(scope.child(), script=joined(words))]
     if words:
         return [Launch(scope, words)]
     if runs.alone == "shell":
         return _from_stdin(command.stdin, scope, finding)
     finding.raise_to(runs.alone, "runs a command that is not shown")
-    return []
+    without_dashes = runs.after == "--" and runs.alone == "opaque" and call.operands[1:]
+    return [Launch(scope, without_dashes)] if without_dashes else []
 
 
 def substituted(words: list[Word], marker: str, value: Word) -> list[Word]:
@@ -67,6 +63,8 @@ def substituted(words: list[Word], marker: str, value: Word) -> list[Word]:
         pieces = [piece for text in word.text.split(marker) for piece in (word.with_text(text), value)]
         return joined(pieces[:-1], "")
 
+    if marker and len(value.text) * sum(word.text.count(marker) for word in words) > MAX_EXPANDED:
+        raise TooLarge
     return [fill(word) if marker and marker in word.text else word for word in words]
 
 
@@ -82,7 +80,8 @@ def _scope(runs: Runs, command: Command, call: Invocation, finding: Finding) -> 
     else:
         scope = outer.fork()
     if runs.become:
-        scope.place = structs.replace(scope.place, become=True)
+        logs_in = any(flag.name in ("-i", "-l", "--login") for flag in call.flags) or Word("-") in call.operands
+        scope.place = structs.replace(scope.place, become=True, cwd=None if logs_in else scope.place.cwd)
     scope.looped |= runs.repeats
     for directory in call.values(runs.chdir):
         scope.change_directory(directory)
@@ -94,7 +93,7 @@ def _scope(runs: Runs, command: Command, call: Invocation, finding: Finding) -> 
 def _export(word: Word, scope: Scope, command: Command, finding: Finding) -> None:
     name, equals, text = word.text.partition("=")
     value = (word.with_text(text),) if equals else command.scope.lookup(name)
-    finding.mentions += [word] if text.startswith(("/", "~")) else []
+    finding.mentions += [given for given in value if given.text.startswith(("/", "~")) or not equals]
     if why := assign(scope, name, value, export=True):
         finding.raise_to("opaque", why)
 
