@@ -31,3 +31,10 @@ def reeve():
     # Not `tmp_path`: the names of Unix sockets are limited to about 100 bytes.
     with tempfile.TemporaryDirectory(prefix="rv") as root, Installation(Path(root).resolve()) as installation:
         yield installation
+
+
+@pytest.fixture
+def embedded(reeve):
+    from support.embedding import Embedded
+
+    return Embedded(reeve)

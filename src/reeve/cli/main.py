@@ -74,6 +74,8 @@ def main() -> NoReturn:
     except Exception as error:
         if os.environ.get("REEVE_DEBUG"):
             raise
+        if isinstance(error, UnicodeEncodeError) and error.object in sys.argv:
+            _fail("invalid_argument", f"The argument {error.object!r} is not UTF-8 text. Check the locale.", USAGE)
         if isinstance(error, OSError):
             _fail("unavailable", f"{error.filename or 'The system reports'}: {error.strerror or error}.", FAILED)
         _fail("internal", f"Reeve has a bug: {error!r}. REEVE_DEBUG=1 shows where.", FAILED)

@@ -84,7 +84,7 @@ class Redaction:
 
     def mask(self, text: str) -> str:
         """Text that is only for people to read. The thread gains no right to its secrets."""
-        return self._redactor.redact(text).text if text else text
+        return self._redactor.redact(text).text.encode(errors="backslashreplace").decode() if text else text
 
     # On the way out
 

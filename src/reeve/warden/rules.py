@@ -13,7 +13,7 @@ from reeve.core.errors import ConfigError
 from reeve.warden.context import KEYS, ContextKey
 
 if TYPE_CHECKING:
-    from cel_expr_python import cel  # type: ignore[import-untyped]
+    from cel_expr_python import cel
 
 Facts = Mapping[str, str | bool | list[str]]
 Cover = Literal["destroy", "secrets"]
@@ -118,7 +118,7 @@ def condition(when: str) -> Condition:
 def _environment() -> "cel.Env":
     """Each key of `context` is a variable of its own, so a misspelt one fails on load and an unknown one is unbound."""
     from cel_expr_python import cel
-    from cel_expr_python.ext import ext_strings  # type: ignore[import-untyped]
+    from cel_expr_python.ext import ext_strings
 
     types = {str: cel.Type.STRING, bool: cel.Type.BOOL, list: cel.Type.List(cel.Type.STRING)}
     variables = {name: types[type(blank)] for name, blank in _BLANK.items()}

@@ -1,0 +1,60 @@
+from contextlib import closing
+
+import pytest
+from support.installation import sh
+
+from reeve.core.errors import JournalError
+from reeve.journal.database import Database
+from reeve.journal.verification import verify
+from reeve.runtime import upkeep
+
+TAMPERING = {
+    "an edited event": "UPDATE events SET body = replace(body, 'touch made', 'touch fake')",
+    "an edited time": "UPDATE events SET at = '2001-01-01T00:00:00.000000Z' WHERE stream LIKE 'th%' AND seq = 3",
+    "a removed event": "DELETE FROM events WHERE stream LIKE 'th%' AND seq = 4",
+    "a shortened thread": "DELETE FROM events WHERE stream LIKE 'th%' AND seq > 4;"
+    " UPDATE streams SET seq = 4 WHERE id LIKE 'th%'",
+    "a removed thread": "DELETE FROM events WHERE stream LIKE 'th%';"
+    " DELETE FROM streams WHERE id LIKE 'th%'; DELETE FROM threads",
+    "a removed mark": "DELETE FROM events WHERE stream = 'system' AND seq = 1",
+    "an edited request": "UPDATE interactions SET body = replace(body, 'touch made', 'true')",
+    "a widened rule": "UPDATE allowances SET body = replace(body, 'touch', 'chmod')",
+}
+
+
+def check(embedded, head=None):
+    return embedded.look(lambda runtime: verify(runtime.journal, runtime.store.keys.chain, head))
+
+
+def tamper(reeve, sql):
+    with closing(Database(reeve.home / "journal.db")) as database:
+        database.execute(sql)
+
+
+@pytest.mark.parametrize("sql", TAMPERING.values(), ids=TAMPERING)
+def test_tampering_shows(reeve, embedded, sql):
+    embedded.approve(embedded.run(sh("touch made")), "allow_always")
+    assert check(embedded).ok
+    tamper(reeve, sql)
+    assert check(embedded).faults
+
+
+def test_only_an_exported_head_shows_that_the_whole_journal_was_rolled_back(reeve, embedded):
+    embedded.run(sh("echo one"))
+    earlier = (reeve.home / "journal.db").read_bytes()
+    embedded.run(sh("echo two"))
+    head = embedded.do(lambda runtime: upkeep.export_head(runtime.store))
+    embedded.run(sh("echo three"))
+    assert check(embedded, head).ok
+    (reeve.home / "journal.db").write_bytes(earlier)
+    assert check(embedded).ok
+    assert not check(embedded, head).ok
+
+
+def test_a_driver_does_not_act_on_an_edited_call(reeve, embedded):
+    parked = embedded.run(sh("touch made"))
+    embedded.respond(parked)
+    tamper(reeve, TAMPERING["an edited event"])
+    with pytest.raises(JournalError, match="damaged"):
+        embedded.follow(parked)
+    assert list(reeve.work.iterdir()) == []
