@@ -4,7 +4,7 @@ import shlex
 import subprocess
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from support.effects import EXAMPLES, effect, parts
 
@@ -164,6 +164,7 @@ def test_the_effect_survives_the_syntax(expected, scripts):
         "echo " + "${a:-" * 500 + "}" * 500,
         "sudo " * 500 + "ls",
         "ls;" * 3000,
+        ")" * 100_000,
         "a=xx;" + "a=$a$a;" * 99,
         "for a in 1 2 3 4 5; do " * 20 + "ls;" + "done;" * 20,
         "ls \0",
@@ -210,6 +211,8 @@ FRAGMENTS = [
 
 
 @settings(max_examples=1000)
+@example("terraform -=a")
+@example("HOME=() PWD=() PATH=(); cd; pwd; PATH=a")
 @given(st.text() | st.lists(st.sampled_from(FRAGMENTS), max_size=30).map("".join))
 def test_any_text_gives_at_least_one_part(text):
     assert parts(text)

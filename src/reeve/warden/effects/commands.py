@@ -195,7 +195,7 @@ def _printed(name: str, command: Command, output: Stream) -> Stream:
         path = paths.resolve(arguments[0].text, command.scope.place.cwd)
         return structs.replace(output, file=arguments[0].with_text(path))
     if name == "pwd" and not arguments:
-        return structs.replace(output, text=command.scope.lookup("PWD")[0])
+        return structs.replace(output, text=joined(command.scope.lookup("PWD")))
     if name in ("echo", "printf"):
         text = joined(arguments)
         if text.text.startswith("-") or any(mark in text.text for mark in "\\%*?"):

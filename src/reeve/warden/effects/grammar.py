@@ -121,6 +121,8 @@ class Branch:
         return tips
 
     def _child(self, glob: str) -> "Branch":
+        if not glob:
+            return self
         if glob == "**":
             self.skip = self.skip or Branch((0, self.weight[1]))
             return self.skip

@@ -100,7 +100,7 @@ class Invocation:
         known = self.level.takes_value
         if self.grammar.program.style == "go":
             if name not in known:
-                name = name[1:] if name[1] == "-" else "-" + name if "-" + name in known else name
+                name = name[1:] if name[1:2] == "-" else "-" + name if "-" + name in known else name
         elif name[1:2] != "-" and (len(name) == 2 or name not in known):
             self._cluster(word)
             return

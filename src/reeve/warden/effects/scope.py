@@ -38,7 +38,7 @@ class Scope(Struct):
         if name in self.variables:
             return self.variables[name]
         shown = f"${name}"
-        if name.isdigit() or name == "*":
+        if name.isdecimal() or name == "*":
             return self._argument(name)
         if name == "PWD" and self.place.cwd:
             return (Word(self.place.cwd, Origin.VARIABLE),)

@@ -10,7 +10,7 @@ from reeve.warden.effects.invocation import Invocation
 from reeve.warden.effects.record import Command
 from reeve.warden.effects.scanner import DECLARATIONS, HIDDEN_SUBSTITUTION
 from reeve.warden.effects.scope import ARGUMENTS, Scope, Value, steers
-from reeve.warden.effects.word import UNKNOWN, Origin, Word, any_of
+from reeve.warden.effects.word import UNKNOWN, Origin, Word, any_of, joined
 
 _UNSET = (Word("", Origin.UNSET, wild=True),)
 
@@ -29,14 +29,14 @@ def assign(scope: Scope, name: str, value: Value, *, export: bool = False) -> st
 def _only_adds_system_directories(scope: Scope, name: str, value: Value) -> bool:
     if name != "PATH" or len(value) != 1 or (value[0].computed and ":" not in value[0].text):
         return False
-    present = scope.lookup("PATH")[0].text.split(":")
+    present = joined(scope.lookup("PATH")).text.split(":")
     return all(part and (part in present or part in listed("system_directories")) for part in value[0].text.split(":"))
 
 
 def _cd(command: Command, call: Invocation, finding: Finding) -> None:
     scope = command.scope
     targets = [word for word in call.operands if word.text or not word.splits]
-    target = targets[0] if targets else scope.lookup("HOME")[0]
+    target = targets[0] if targets else joined(scope.lookup("HOME"))
     scope.change_directory(None if target.text == "-" else target)
 
 

@@ -17,7 +17,7 @@ from reeve.warden.effects.shell_state import assign
 from reeve.warden.effects.word import NAMES, SILENT, UNKNOWN, Stream, Word, any_of, secrets_in, together
 
 MAX_UNROLLED = 32
-MAX_DOLLARS = 2000  # tree-sitter reads a here-document's line again for each one
+MAX_OPERATORS = 4000  # tree-sitter takes quadratic time over runs of them
 _SIMPLE = frozenset(
     {"command", "variable_assignment", "variable_assignments", "declaration_command", "unset_command", "test_command"}
 )
@@ -41,7 +41,7 @@ _NOTHING: tuple[list[str], ...] = (
 def walk(text: str, scope: Scope, stdin: Stream, record: Record) -> Stream:
     """Record the parts of a script, and say what it prints."""
     source = text.encode(errors="replace")
-    if len(source) > MAX_BYTES or source.count(b"$") > MAX_DOLLARS or b"\0" in source:
+    if len(source) > MAX_BYTES or sum(map(source.count, b"$<>|()")) > MAX_OPERATORS or b"\0" in source:
         record.opaque(text[:200], scope, "is too large to follow, or is not text")
         return UNKNOWN
     record.spend(characters=len(source))
