@@ -6,11 +6,11 @@ from reeve.secrets.names import HINT, Claim, claim, holds_secret, words_of
 from reeve.secrets.spans import Span, anchored, line_end, line_start, linear
 from reeve.secrets.values import is_generated, is_literal, is_wordy
 
-TRIGGER = HINT + rb"""[\w.-]*(?:\\*["']|&quot;)?\]?[ \t]*(?:[:=>]|\?=|%3D)"""
+TRIGGER = rb"(?:Secret ID|" + HINT + rb""")[\w.-]*(?:\\*["']|&quot;)?\]?[ \t]*(?:[:=>]|\?=|%3D)"""
 LINE_PREFIX = rb"(?:\xef\xbb\xbf)?(?:[\w./@-]+[:-]\d+[:-]|[\w.@-]*[./][\w./@-]+:|\d+[:-]| *\d+\t)?[-+<>~#; \t]*"
 
-_SEPARATOR = rb"""([\w.-]++)(\\*+["']|&quot;)?\]?([ \t]*+)(:=|=>|===?|::|\?=|%3D|[:=>])([ \t]*+)"""
-_OPENING = rb"""(?:[bruNf@]|!!(?:str|binary) |&\w+ )?("{3}(?=[^"\s])|\\*+["']|&quot;)"""
+_SEPARATOR = rb"""((?:Secret )?[\w.-]++)(\\*+["']|&quot;)?\]?([ \t]*+)(:=|=>|===?|::|\?=|%3D|[:=>])([ \t]*+(?:(?:!!str|!!binary|!unsafe|&\w+) )?)"""
+_OPENING = rb"""[bruNf@]?("{3}(?=[^"\s])|\\*+["']|&quot;)"""
 _LEADING = LINE_PREFIX + rb"(?:export |ENV |ARG |Environment=|set |[\w./-]+ +\| +)?"
 _REACH = 300
 
@@ -115,13 +115,16 @@ def _bare(data: bytes, name: bytes, start: int, before: bytes, syntax: tuple[byt
     after = data[end : end + 2]
     if leading and (rest := anchored(rb"(?: [\w!%*+.^~@$&,-]++){1,24}(?=\r?\n|\Z| +#)").match(data, end)):
         is_phrase = bool(anchored(rb"(?i)phrase|mnemonic").search(name))
-        if is_phrase or (space and claim(name) is Claim.PASSWORD):
+        is_command = not space and (is_wordy(rest[0]) or b" -" in rest[0])  # as in `PGPASSWORD=x psql -l`
+        if is_phrase or (claim(name) is Claim.PASSWORD and not is_command):
             return (start, rest.end()) if is_literal(value) else None
-    if leading and space and value.endswith((b",", b";")):
-        value, end, after = value[:-1], end - 1, value[-1:]
+    if leading and value.endswith((b",", b";")) and (space or not name.isupper()):
+        after, value = value[-1:], _trimmed(value)
+        end = start + len(value)
     if sign == b":" and not space:
         # An image tag, an ARN, a port or a grep prefix, unless the value leaves no doubt.
-        sure = is_generated(value, 8) and not before.endswith((b"/", b":")) and b":" not in value
+        in_name = before.endswith((b"/", b":")) and not before.startswith((b"/", b"./"))
+        sure = is_generated(value, 8) and not in_name and b":" not in value
         return (start, end) if sure else None
     if _is_code(name, value, spaced=bool(gap or quote) or sign != b"=", after=after, leading=leading):
         return None
@@ -168,5 +171,7 @@ def _is_code(name: bytes, value: bytes, *, spaced: bool, after: bytes, leading: 
         )
     if value[-1:].isdigit():
         return False
+    if name.lower().endswith(value.lower()) and not leading:
+        return True
     names_a_secret = bool(claim(value)) and (len(words_of(value)) > 1 and spaced or not leading or b"." in name)
     return punctuated or (names_a_secret and b"." not in name) or name.startswith((b"self.", b"this."))

@@ -13,7 +13,7 @@ import re2
 from reeve.secrets import assignments, pem, rules, structure, tabular
 from reeve.secrets.spans import Span, byte_options, line_end
 
-_PIECE = 4096
+_PIECE = 2048
 
 
 class _Finder(NamedTuple):
@@ -32,6 +32,7 @@ def _finders() -> tuple[list[_Finder], Any]:
         *(_Finder(rule.trigger, rule.by_dialect) for rule in rules.load("dialects.txt")),
         _Finder(structure.DOCUMENT_TRIGGER, structure.in_documents, 2 * structure.DOCUMENT_MARGIN),
         _Finder(structure.PAIR_TRIGGER, structure.in_pairs),
+        _Finder(structure.LISTING_TRIGGER, structure.in_listings),
         _Finder(tabular.COLUMN_TRIGGER, tabular.in_columns),
         _Finder(tabular.COOKIE_TRIGGER, tabular.in_cookies),
     ]

@@ -1,7 +1,6 @@
 """The usual ways in which a value is rewritten on its way through tools."""
 
 import binascii
-import json
 import re
 from collections.abc import Iterator
 
@@ -48,6 +47,7 @@ def escapings(value: str) -> set[str]:
     """`value` as URLs, JSON, XML, SQL and shells spell it, where that differs from the value."""
     if not re.search(r"[^A-Za-z0-9_.-]", value):
         return set()
+    import json
     from urllib.parse import quote, quote_plus
 
     raw = raw_bytes(value)

@@ -9,6 +9,7 @@ from bisect import bisect_right
 from collections.abc import Iterator
 from itertools import accumulate, compress, count
 from struct import Struct as Layout
+from struct import calcsize
 from typing import Literal, NamedTuple
 
 from reeve.secrets.encodings import base64_cores, escapings, raw_bytes
@@ -19,7 +20,8 @@ _FOLD = bytes.maketrans(b"ABCDEFGHIJKLMNOPQRSTUVWXYZ-_", b"abcdefghijklmnopqrstu
 _DISTINCT = 16  # a shorter value could turn up by chance once folded, so it has to match exactly
 _SHORTEST_ENCODING = 7
 _FEW = 12  # searching for this many needles one by one costs less than another pass over the words
-_STRIDE = 256
+_BATCH = 256
+_STRIDE = 1024
 
 
 class _Needle(NamedTuple):
@@ -38,9 +40,11 @@ class _Words:
     """The needles that are found by words of one width."""
 
     def __init__(self, code: Literal["I", "Q"]) -> None:
-        self._code = code
-        self._word = Layout(code)
-        self.shortest = 2 * self._word.size - 1
+        self._code: Literal["I", "Q"] = code
+        self._width = calcsize(code)
+        self.shortest = 2 * self._width - 1
+        # In an anchor repeated w times, every other word is the anchor's word one byte further on.
+        self._shifts = Layout("=" + f"{self._width}x".join(code * self._width))
         self._words: set[int] = set()
         self._anchors: dict[bytes, list[tuple[int, _Needle]]] = {}
 
@@ -52,18 +56,23 @@ class _Words:
             if anchor not in self._anchors:
                 break
         self._anchors.setdefault(anchor, []).append((offset, needle))
-        self._words.update([self._word.unpack_from(anchor, shift)[0] for shift in range(self._word.size)])
+        self._words.update(self._shifts.unpack(anchor * self._width))
 
     def search(self, folded: bytes) -> Iterator[tuple[int, _Needle]]:
-        if not self._words:
-            return
-        width = self._word.size
-        words = memoryview(folded)[: len(folded) // width * width].cast(self._code)
-        for position in compress(count(0, width), map(self._words.__contains__, words)):
-            for start in range(max(0, position - width + 1), position + 1):
+        for position in self._candidates(folded):
+            for start in range(max(0, position - self._width + 1), position + 1):
                 for offset, needle in self._anchors.get(folded[start : start + self.shortest], ()):
                     if start >= offset and folded.startswith(needle.folded, start - offset):
                         yield start - offset, needle
+
+    def _candidates(self, folded: bytes) -> Iterator[int]:
+        if not self._words:
+            return
+        words = memoryview(folded)[: len(folded) - len(folded) % self._width].cast(self._code)
+        for first in range(0, len(words), _BATCH):
+            batch = words[first : first + _BATCH]
+            if not self._words.isdisjoint(batch):
+                yield from compress(count(first * self._width, self._width), map(self._words.__contains__, batch))
 
 
 class Known:

@@ -7,7 +7,7 @@ from functools import lru_cache
 from reeve.secrets.values import is_generated, is_literal, is_unusual, is_wordy
 
 # Every name that `claim` accepts holds one of these.
-HINT = rb"(?i:pass|pw|secret|token|key|cred|auth|salt|pepper|psk|cookie|session|jwt|mnemonic|community|_pat\b|webhook)"
+HINT = rb"(?i:pass|pw|secret|token|key|cred|auth|salt|pepper|psk|cookie|session|jwt|mnemonic|community|_pat\b|webhook|encrypt|_pin\b)"
 
 
 class Claim(Enum):
@@ -18,9 +18,9 @@ class Claim(Enum):
     MAYBE = "secret"  # only what looks generated
 
 
-_PASSWORD = r"(?<!no)pass(word|wd|phrase|code|wort)$|pwd$|^(db|root|bind|admin|user|ssh|store|key|require|smtp|sql|auth|mysql|redis|ftp|mail|pg)?(pass|pw)$|^(psk|mnemonic)$"
+_PASSWORD = r"(?<!no)pass(word|wd|phrase|code|wort)$|pwd$|^(db|root|bind|admin|user|ssh|store|key|require|smtp|sql|auth|mysql|redis|ftp|mail|pg)?(pass|pw)$|psk$|^mnemonic$"
 _TOKEN = r"(secret|token)$|^(credentials?|creds|salt|pepper|jwt|masterauth)$"
-_MAYBE = frozenset("auth pat cookie session sessionid community webhook passwords secrets tokens keys".split())
+_MAYBE = frozenset("auth encrypt pat cookie session sessionid community webhook passwords secrets tokens keys".split())
 _SECRET_KEYS = frozenset(
     """api access secret private priv encryption encrypt enc signing sign master license licence account auth app
     application client shared preshared session hmac jwt crypto cipher aes fernet subscription service admin write
@@ -30,13 +30,13 @@ _SECRET_KEYS = frozenset(
 _PUBLIC_KEYS = frozenset(
     """public pub publishable site cache partition sort hash range idempotency foreign host kms gpg pgp row dedup
     object s3 bucket label tag topology project issue lock unique message group index correlation authorized trusted
-    apt search query shard ssh fingerprint""".split()
+    apt recv socket search query shard ssh fingerprint""".split()
 )
 _PUBLIC_TOKENS = frozenset(
     "next page continuation continue pagination idempotency request sync change resume lock forward backward".split()
 )
 _ABOUT_A_SECRET = frozenset(
-    """existing external pull proxy fastcgi uwsgi grpc scgi has use require show update ask allow""".split()
+    """existing external pull proxy fastcgi uwsgi grpc scgi has use require show update ask allow first second last""".split()
 )
 # Words that can follow the name of a secret without changing what it is.
 _FORMS = frozenset(
@@ -62,11 +62,18 @@ def claim(name: bytes) -> Claim | None:
     words = words_of(re.sub(rb"(?i)[_.-]?b(ase)?64$", b"", name))
     while len(words) > 1 and words[-1] in _FORMS:
         words.pop()
-    if not words or words[0] == "checksum" or name in (b"ClientToken", b"OLDPWD") or name.endswith(b"PublicKeyToken"):
+    if (
+        not words
+        or re.search(rb"(?i)^checksum|secrets?.?hash", name)
+        or name in (b"ClientToken", b"OLDPWD")
+        or name.endswith(b"PublicKeyToken")
+    ):
         return None
     last, previous = words[-1], words[-2] if len(words) > 1 else ""
     if previous in _ABOUT_A_SECRET and name != b"proxy_password" and (previous != "proxy" or last == "pass"):
         return None
+    if last == "pin" and previous in ("admin", "user", "so", "hsm", "token", "card", "sim", "key"):
+        return Claim.PASSWORD
     if last == "id" and previous in ("secret", "session"):
         return Claim.MAYBE
     if name == b"PASS" or re.search(_TOKEN, last):
@@ -90,35 +97,50 @@ def holds_secret(name: bytes, value: bytes) -> Claim | None:
         case Claim.TOKEN:
             accepted = (is_unusual(value) and b" " not in value) or _is_weak_token(name, value)
         case Claim.MAYBE:
-            accepted = is_generated(value, 16) and not _is_identifier(name, value)
+            accepted = (
+                is_generated(value, 16)
+                and not re.search(rb"[{}\[\]\\]|//.*=.", value)
+                and not _is_identifier(name, value)
+            )
         case _:
             accepted = False
     return found if accepted else None
 
 
+def describes(name: bytes) -> bool:
+    """Whether the name is that of something about a secret, such as its id or its address."""
+    return not _ATTRIBUTES.isdisjoint(words_of(name)[-1:])
+
+
 def _is_sentence(name: bytes, value: bytes) -> bool:
+    if value.istitle() and value.lower() == name.lower():  # a label, as in translations
+        return True
     words = value.rstrip(b".!?:").replace(b",", b"").split()
     if len(words) < 2 or re.search(rb"(?i)phrase|mnemonic", name):
         return False
-    return sum(map(is_wordy, words[:8])) * 4 >= len(words[:8]) * 3
+    return sum(map(is_wordy, words[:8])) * 4 >= len(words[:8]) * 3 and not all(len(word) == 4 for word in words)
 
 
 def _is_weak_token(name: bytes, value: bytes) -> bool:
     """`JWT_SECRET=dev-signing` is a secret; `secret: orders-db` and `API_TOKEN=GITHUB_TOKEN` are names."""
     if len(value) < 6 or not is_literal(value) or re.search(rb"[ /:]|^[A-Z]+(_[A-Z]+)+$|^\d{1,9}$", value):
         return False
+    if name == b"secretKey" and not value[-1:].isdigit():  # in a chart, the key within a Secret
+        return False
     words = words_of(name)
     if {"tls", "ssl", "cert", "routing", "service", "app", "role", "storage", "credentials", "creds"} & set(words[-2:]):
         return words[-1] == "secret" and words[-2] == "app"
     if name.isupper() and len(words) > 1:
-        return True
+        return words[-2] not in ("password", "key", "token")
     if value.isalnum() and not value.isalpha():
         return True
     return len(words) > 1 and words[-2] in _SECRET_KEYS and (value.isalpha() or words[-2] in ("client", "jwt"))
 
 
 def _is_identifier(name: bytes, value: bytes) -> bool:
-    """Under so vague a name as `key` or `session`, a UUID, a path or a digest names something."""
-    if len(words_of(name)) > 1 and not re.search(rb"(?i)session", name):
+    """Under so vague a name as `key` or `session`, a UUID, a path or a file names something."""
+    if name.lower() != b"key" and not re.search(rb"(?i)session", name):
         return False
-    return bool(re.search(rb"^[0-9a-f]{8}-[0-9a-f]{4}-|^[a-z]+[/:_-]|\.[a-z]{2,4}$|^AAAA[BCE]", value))
+    return bool(
+        re.search(rb"^[0-9a-f]{8}-[0-9a-f]{4}-|^[A-Za-z][a-z]+[/:_-]|^[0-9a-f]{40}$|\.[a-z]{2,4}$|^AAAA[BCE]", value)
+    )

@@ -1,24 +1,29 @@
 """A forgiving outline of JSON, YAML and HCL, which may be cut off, prefixed or mixed with other text."""
 
-from dataclasses import dataclass, field
 from typing import NamedTuple
+
+from msgspec import Struct
 
 from reeve.secrets.spans import anchored
 
 MAX_DEPTH = 64
 
 
-@dataclass(slots=True, eq=False)
-class Group:
+class Group(Struct, eq=False):
     """A mapping, list or block."""
 
     key: bytes = b""
     parent: "Group | None" = None
-    values: dict[bytes, bytes] = field(default_factory=dict)  # by lower-case key
-    groups: dict[bytes, "Group"] = field(default_factory=dict)
+    values: dict[bytes, bytes] = {}  # by lower-case key
+    groups: dict[bytes, "Group"] = {}
+    items: list["Group"] = []
 
     def open(self, key: bytes) -> "Group":
-        child = self.groups[key.lower()] = Group(key, self)
+        child = Group(key, self)
+        if key:
+            self.groups[key.lower()] = child
+        else:
+            self.items.append(child)
         return child
 
 
@@ -67,7 +72,7 @@ def _enclosing(group: Group) -> Group:
 _LINE = (
     rb"(?m)^(?:\xef\xbb\xbf)?(?:[\w./@-]+?[:-]\d+[:-]|\d+[:-](?=[ a-z])| *\d+\t)?"
     rb"(?P<indent>(?:[+<>~]|-(?![ -])|-(?=  ))?[ \t]*+(?:[+~] )?)(?P<item>- +)?"
-    rb"""(?:(?:variable |output )?["']?(?P<key>[\w./-]++)["']?(?::(?=\s|\Z)|[ ]*+=(?= )| (?=\{))[ \t]*+)?(?P<rest>[^\r\n]*+)"""
+    rb"""(?:(?:variable |output )?["']?(?P<key>[\w./-]++)["']?(?::(?=\s|\Z)|[ ]*+(?P<equals>=)(?= )| (?=\{))[ \t]*+)?(?P<rest>[^\r\n]*+)"""
 )
 _SCALAR = rb"""(?:!!\w+ )?(?:"((?:[^"\\]|\\.)*+)"|'((?:[^']|'')*+)'|((?:(?! #).)*[^\s,]))"""
 
@@ -106,6 +111,12 @@ def by_indentation(data: bytes, start: int, end: int) -> list[Field]:
                 stack.append((indent, group.open(key or b"")))
         elif anchored(rb"[|>][-+\d]{0,2}\s*$|<<-?\w+$").match(rest):
             block, owner = indent, Field(key or b"", 0, 0, group)
+        elif anchored(rb"\{ ?[\w.-]+: ").match(rest):
+            inner = group.open(key or b"")
+            pairs = anchored(rb"""(?<=[{ ])([\w.-]++): ["']?([^\s,{}"']++)""").finditer(data, *line.span("rest"))
+            fields += [Field(pair[1], *pair.span(2), inner) for pair in pairs]
+        elif line["equals"] and not rest.startswith((b'"', b"true")):
+            continue  # an expression
         elif value := anchored(_SCALAR).match(data, *line.span("rest")):
             fields.append(Field(key or b"", *value.span(value.lastindex or 0), group))
             group.values[(key or b"").lower()] = value[value.lastindex or 0]

@@ -1,7 +1,7 @@
 """The rules kept as data: vendors' formats, and the dialects of programs and files."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
@@ -18,6 +18,7 @@ _SHORTHANDS = {
     rb"\k": rb"(?:[\w.-]*" + HINT + rb"[\w.-]*)",
     rb"\l": rb"^" + LINE_PREFIX,
 }
+_TESTS: dict[str, Callable[[bytes], bool]] = {"password": is_literal, "token": is_unusual, "secret": is_generated}
 _WORD_START = rb"(?:^|[^A-Za-z0-9]|\\[nrt]|%[0-9A-F]{2}|\x1b\[[\d;]*m)"
 
 
@@ -38,18 +39,18 @@ class Rule(NamedTuple):
 
     def by_dialect(self, data: bytes, start: int, end: int) -> Iterator[Span]:
         pattern = linear(b"(?m)" + _expanded(self.pattern))
-        named = b"<key>" in self.pattern
+        key = pattern.groupindex.get(b"key")
         for match in pattern.finditer(data, start, line_end(data, end)):  # a value may be on the next line
-            first, last = match.span(match.lastindex)
-            if data[first] in b"\"'" and data[last - 1] == data[first]:
-                first, last = first + 1, last - 1
+            first, last = max(match.span(group) for group in range(1, pattern.groups + 1) if group != key)
+            quoted = data[first] in b"\"'" and data[last - 1] == data[first]
+            first, last = first + quoted, last - quoted
             value = data[first:last]
-            if named:
+            if key:
                 # White space is weak evidence of an assignment: `--password string`, `password required`.
-                is_sure = not is_wordy(value) or first != match.start(match.lastindex) or value[-1:].isdigit()
-                if is_sure and (found := holds_secret(match[1], value)):
+                is_sure = quoted or ((not is_wordy(value) or value[-1:].isdigit()) and b"=" not in value.rstrip(b"="))
+                if is_sure and (found := holds_secret(match[key], value)):
                     yield Span(first, last, found.value)
-            elif {"password": is_literal, "token": is_unusual, "secret": is_generated}[self.kind](value):
+            elif _TESTS[self.kind](value):
                 yield Span(first, last, self.kind)
 
 

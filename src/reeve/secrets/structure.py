@@ -1,39 +1,55 @@
 """Secrets that only their place in a document gives away."""
 
 from collections.abc import Iterator
+from itertools import islice
 
 from reeve.secrets.encodings import from_base64
-from reeve.secrets.names import Claim, claim, holds_secret
+from reeve.secrets.names import Claim, claim, describes, holds_secret
 from reeve.secrets.outline import Field, Group, by_brackets, by_indentation
-from reeve.secrets.spans import Span, anchored, line_end, line_start
+from reeve.secrets.spans import Span, anchored, line_end, line_start, linear
 from reeve.secrets.values import is_generated, is_literal, is_unusual
 
 _IS = rb"""\\?["']? *[:=] *\\?["']?"""
 _SECRET_WORD = rb"(?i:pass(?:word|wd|phrase)?|pwd|secret|token|key|credentials?)"
+_COLLECTION = rb"""(?i:secrets|tokens|passwords|credentials|api_?keys)"?(?::\r?\n|:? (?:= )?\{)"""
 # A document that marks its secrets, perhaps far from where they stand.
 DOCUMENT_TRIGGER = b"|".join(
     (
         rb"kind"
         + _IS
         + rb"Secret|Opaque|stringData|(?m:^[-+ ]*data:\r?$)|Secure(?:String|Value)|Secret(?:String|Binary)",
-        rb"(?:sensitive|masked|secure|secret)" + _IS + rb"true|_sensitive|sensitive_|random_password|kubernetes_secret",
-        rb'"Plaintext"|\.azure\.net/secrets|"keyName"|lease_duration|/versions/\d|=== Data ===',
+        rb"(?:sensitive|masked|secure|secret)"
+        + _IS
+        + rb"true|_sensitive\x22|sensitive_(?:values|attr)|random_password|kubernetes_secret",
+        rb'"Plaintext"|\.azure\.net/secrets|"keyName"|"stageKeys"|lease_id"|/versions/\d|"payload": \{\n|"kty"',
     )
 )
 # A name that stands beside its value, or above it.
-PAIR_TRIGGER = rb"(?:[Nn]ame|[Kk]ey)" + _IS + rb"[\w./:-]*" + _SECRET_WORD + rb"|" + _SECRET_WORD + rb'" ?:? ?\{'
+PAIR_TRIGGER = (
+    rb"(?:[Nn]ame|[Kk]ey)" + _IS + rb"[\w./:-]*" + _SECRET_WORD + rb"|" + _SECRET_WORD + rb'" ?:? ?\{|' + _COLLECTION
+)
+
+# Output in which every value is a secret: what holds the rows, and a row. These are `vault kv get`, the data of a
+# Kubernetes Secret under the command that printed it, and PgBouncer's list of users.
+_LISTINGS = (
+    (rb"= Data =+\r?\nKey +Value\r?\n((?:[^\r\n]+\r?\n?)+)", rb"(?m)^\S++ {2,}+(\S++)\r?$"),
+    (rb"get secrets? [^\n]*\.data[^\n]*\n((?:\{|map\[)[^}\]]*)", rb""": ?"?([\w+/]++=*)"""),
+    (rb"""(?m)((?:^"[\w.-]+" "[^"\s]+"\r?\n)+)""", rb'" "([^"]++)"'),
+)
+LISTING_TRIGGER = rb"""= Data =|get secret|(?m:^"[\w.-]+" ")"""
+_LISTING_REACH = 8 << 10
 
 DOCUMENT_MARGIN = 64 << 10
 
 _NAME_KEYS = (b"name", b"key", b"parameterkey", b"outputkey", b"optionname", b"parametername")
 _VALUE_KEYS = frozenset({b"value", b"parametervalue", b"outputvalue", b"default", b"values"})
 _ALWAYS = frozenset({b"secretstring", b"secretbinary", b"securevalue"})
+_PRIVATE_JWK_MEMBERS = frozenset({b"d", b"p", b"q", b"dp", b"dq", b"qi", b"k"})
 _FLAGS = (b"sensitive", b"masked", b"secure", b"secret")
 
 
 def in_documents(data: bytes, start: int, end: int) -> Iterator[Span]:
-    yield from _judge(data, start, end, DOCUMENT_MARGIN)
-    yield from _vault_tables(data, start, end)
+    return _judge(data, start, end, DOCUMENT_MARGIN)
 
 
 def in_pairs(data: bytes, start: int, end: int) -> Iterator[Span]:
@@ -70,10 +86,12 @@ def _in_kubernetes_secret(field: Field, value: bytes) -> bool:
         return listing.values[b"kind"] == b"SecretList"
     if field.group.key == b"stringData" or owner.values.get(b"type", b"").startswith((b"Opaque", b"kubernetes.io/")):
         return True
-    # The kind was cut off. A ConfigMap seldom holds base64.
-    is_base64 = len(value) % 4 == 0 and anchored(rb"[A-Za-z0-9+/]{12,}={0,2}").fullmatch(value)
-    unsigned = not value.startswith(b"LS0tLS1CRUdJTiBDRVJU") and not anchored(rb"[0-9a-f]+").fullmatch(value)
-    return bool(is_base64) and unsigned and (is_generated(value) or bool(from_base64(value)))
+    # The kind was cut off. Other data is seldom all base64.
+    if describes(field.key) or value.startswith(b"LS0tLS1CRUdJTiBDRVJU") or anchored(rb"[0-9a-f]+").fullmatch(value):
+        return False
+    siblings = islice(field.group.values.values(), 20)
+    all_base64 = all(len(text) % 4 == 0 and anchored(rb"[A-Za-z0-9+/]+={0,2}").fullmatch(text) for text in siblings)
+    return all_base64 and len(value) >= 12 and (is_generated(value) or bool(from_base64(value)))
 
 
 def _is_marked(field: Field, value: bytes) -> bool:
@@ -82,6 +100,8 @@ def _is_marked(field: Field, value: bytes) -> bool:
     if key in _ALWAYS or (key == b"plaintext" and b"keyid" in group.values):
         return True
     if key == b"data" and group.key == b"payload":
+        return is_unusual(value) and b" " not in value
+    if key in _PRIVATE_JWK_MEMBERS and b"kty" in group.values:
         return True
     if (key in _VALUE_KEYS and _marks_its_value(group)) or _is_sensitive_attribute(field):
         return True
@@ -89,7 +109,7 @@ def _is_marked(field: Field, value: bytes) -> bool:
     if any(inner.key.lower() == b"value" and inner.parent and _marks_its_value(inner.parent) for inner in lineage):
         return is_unusual(value) or not key
     in_vault = group.key == b"data" and any(b"lease_id" in outer.values for outer in lineage)
-    return in_vault and claim(key) is None and not key.endswith((b"id", b"accessor", b"time")) and is_generated(value)
+    return in_vault and claim(key) is None and not describes(key) and is_generated(value)
 
 
 def _lineage(group: Group) -> list[Group]:
@@ -106,6 +126,7 @@ def _marks_its_value(group: Group) -> bool:
         any(values.get(flag) == b"true" for flag in _FLAGS)
         or values.get(b"type") == b"SecureString"
         or b".azure.net/secrets/" in values.get(b"id", b"")
+        or b"stagekeys" in group.groups
         or (b"keyname" in values and b"permissions" in values)
     )
 
@@ -119,6 +140,10 @@ def _is_sensitive_attribute(field: Field) -> bool:
     mask = {b"values": b"sensitive_values", b"after": b"after_sensitive", b"before": b"before_sensitive"}.get(group.key)
     if mask in owner.groups and owner.groups[mask].values.get(key) == b"true":
         return True
+    if b"sensitive_attributes" in owner.groups and group.key == b"attributes":
+        paths = islice(owner.groups[b"sensitive_attributes"].items, 50)
+        if any(path.items and path.items[0].values.get(b"value") == key for path in paths):
+            return True
     types = {outer.values.get(b"type") for outer in _lineage(owner)}
     if key == b"result":
         return b"random_password" in types
@@ -126,17 +151,17 @@ def _is_sensitive_attribute(field: Field) -> bool:
 
 
 def _is_named_beside(field: Field, value: bytes) -> Claim | None:
-    """`name: DB_PASSWORD` with `value:`, or `"db_password": {"value": ...}`."""
+    """`name: DB_PASSWORD` with `value:`, `"db_password": {"value": ...}`, or an entry under `tokens:`."""
     if field.key.lower() not in _VALUE_KEYS:
-        return None
+        in_collection = anchored(_COLLECTION).search(field.group.key + b" {") and not describes(field.key)
+        return Claim.MAYBE if in_collection and is_generated(value, 16) else None
     values = field.group.values
     return holds_secret(next((values[key] for key in _NAME_KEYS if key in values), field.group.key), value)
 
 
-def _vault_tables(data: bytes, start: int, end: int) -> Iterator[Span]:
-    for table in anchored(rb"=== Data =++\r?\nKey ++Value\r?\n((?:[^\r\n]++\r?\n?)++)").finditer(data, start):
-        if table.start() >= end:
-            return
-        for row in anchored(rb"(?m)^\S++ {2,}+(\S++)\r?$").finditer(data, *table.span(1)):
-            if is_generated(row[1], 8):
-                yield Span(*row.span(1), "secret")
+def in_listings(data: bytes, start: int, end: int) -> Iterator[Span]:
+    for listing, row in _LISTINGS:
+        for found in linear(listing).finditer(data, start, line_end(data, end + _LISTING_REACH)):
+            for value in anchored(row).finditer(data, *found.span(1)):
+                if is_generated(value[1], 8):
+                    yield Span(*value.span(1), "secret")

@@ -16,13 +16,16 @@ _TRACKING = rb"(?i)_g|_fb|utm|path$|domain$|expires$|lang|locale|theme|awsalb|__
 
 def in_columns(data: bytes, start: int, end: int) -> Iterator[Span]:
     covered = 0
-    for header in linear(rb"(?m)^[\w |,\t\"-]*" + _HEADING + rb"[\w |,\t\"-]*\r?\n").finditer(data, start, end):
+    for header in linear(rb"(?m)^[ |\t]*(?:[\w\"][\w |,\t\"-]*)?" + _HEADING + rb"[\w |,\t\"-]*\r?\n").finditer(
+        data, start, end
+    ):
         if header.start() < covered or len(header[0]) > 1000:
             continue
         separator = next((mark for mark in _SEPARATORS if mark in header[0]), b"")
         names = [data[first:last] for first, last in _cells(data, *header.span(), separator)]
         columns = [index for index, name in enumerate(names) if claim(name) in (Claim.PASSWORD, Claim.TOKEN)]
-        if len(names) < 2 or not columns or any(name.count(b" ") > 3 for name in names):
+        is_code = separator == b"," and (header[0].startswith((b" ", b"\t")) or not all(names))
+        if is_code or len(names) < 2 or not columns or any(name.count(b" ") > 3 for name in names):
             continue
         for row in anchored(rb"[^\n]*+\n|[^\n]++").finditer(data, header.end()):
             if anchored(rb"[-+=| ]++\r?\n").match(row[0]):

@@ -2,25 +2,28 @@
 
 from reeve.secrets.spans import anchored, linear
 
-_PIECE = rb"(?:[A-Z]{0,5}[a-z]{2,}+(?:[A-Z][a-z]{2,}+|Id|Db|Of|To)*+(?:[A-Z]{2,4})?|[A-Z]{2,}+|[A-Za-z])?\d*+"
+_PIECE = rb"(?:[A-Z]{0,5}[a-z]{2,}+(?:[A-Z][a-z]{2,}+|Id|Db|Of|To)*+(?:[A-Z]{2,4}s?)?(?:[A-Z][a-z]{2,}+)*+|[A-Z]{2,}+|[A-Za-z])?\d*+"
 _JARGON = rb"(?i)k[38]s|e2e|i18n|2fa|https?|ssl|tls|ssh|sql|smtp|jwt|kms|dns|cfg|pwd|psk|gpg|csrf"
 _NOTHING = frozenset(
     b"""true false yes no on off none null nil undefined empty unset not n/a na required optional enabled disabled
     redacted hidden masked filtered sensitive omitted removed scrubbed data+omitted todo tbd fixme string str bytes
     int bool boolean number any object text varchar secretstr await new lambda function all files compat prompt ask
     always never auto unknown missing invalid expired incorrect ok set present absent on_create include same-origin
-    omit md5 scram-sha-256 bearer basic oauth2 jwt opaque placeholder example""".split()
+    omit md5 scram-sha-256 bearer basic oauth2 jwt opaque placeholder example foobared""".split()
 )
 # Ways to point at a secret, or to stand in for one.
 _STAND_IN = b"|".join(
     (
         rb"\\?\$(?:[{(]|[A-Z_][A-Z0-9_]*(?:$|[^a-z])|\$?[a-z_]+(?:[A-Z][a-z]+)*(?:$|[.\[:/-])|\d$|__|ANSIBLE_VAULT)",
-        rb".*(?:\$\{|\{\{|\$\([\w ]|<%|#\{\w+\})|`|\(\(|%\(|%\{|%[sdvq]$|%\w+%$|\{[\w.\[\]'\"]*\}$|@\w+@$|__\w+__$",
+        rb".*(?:\$\{|\{\{|\$\([\w ]|<%|#\{\w+\})|`|\(\(|%\(|%\{|%[sdvq]$|%\w+%$|\{(?:[a-z_.]*|[A-Z_]*|\d|[a-z]+(?:[A-Z][a-z]+)+|\w+\[.*\])\}$|@[\w.]+@$|__\w+__$",
         rb"<[^<>]*(?:>|$)|\[[A-Za-z *_-]+\]$|\([a-z ]+\)?$|![A-Za-z]+(?:$| )|[*&][a-z_-]+$|[\[{(|>]+[-+]?$",
         rb"(?i:ENC[\[(]|\{cipher\}|vault:|op://|ref\+|arn:aws|env:|file:|ssm:|secret:|@Microsoft\.|projects/)",
-        rb"[a-z][a-z0-9+]*://|[A-Z]:\\|.*(?:\*{3}|[xX]{5}|\.{3}$|\xe2\x80[\xa2\xa6])|[^A-Za-z0-9\x80-\xff]+$|x+$",
+        rb"[a-z][a-z0-9+]*://|[A-Z]:\\|.*(?:\*{3}|[xX]{5}|\.{3}\w{0,6}$|\xe2\x80[\xa2\xa6])|[^A-Za-z0-9\x80-\xff]+$|x+$",
         rb"(?i:(?:your|insert|enter|replace)[-_ ][a-z_ -]+$|[a-z_-]+[-_]here$|[*_-]*redacted|VALUE_SPECIFIED_IN)",
-        rb"\d{4}-\d\d-\d\d(?:$|[T ])|\d+(?:ms|[smhd])$|\d+ bytes$|(?:sha\d+|SHA256|MD5):",
+        rb"\d{4}-\d\d-\d\d(?:$|[T ])|\d+(?:ms|[smhd])$|\d+ bytes$|(?:sha\d+|SHA256|MD5)[:-]",
+        rb"[\^~v<>=]*\d+\.\d+\.[\dx]+(?:$|[-+.:])|\d:\d+\.\d|--[a-z]",
+        rb"\(?r?f?[\"']|\([\[(]|#[0-9a-f]{6}$|\||.*\{[a-z_][a-z_.]{2,}[}(!\[]",
+        rb"/(?:etc|var|run|tmp|home|root|opt|srv|usr|mnt|dev|app|data|Users|secrets|vault|builds|workspace)(?:/|$)",
     )
 )
 _PATH = rb"(?:~|\.\.?)?(?:/[\w.@-]+){1,}/?|[\w./-]+\.(?:pem|key|crt|json|ya?ml|txt|p12|jks|pub|gpg|env|conf|sh|py)"
