@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 
 import jsonschema_rs
 
+from reeve.core.errors import ReeveError
 from reeve.core.ids import new_id
 from reeve.hosts.hosts import Hosts
 from reeve.tools.builtin import host_tools
@@ -28,12 +29,13 @@ class Job:
 class Bench:
     """A working directory, a home and a temporary directory, with the tools that act on them."""
 
-    def __init__(self, root):
+    def __init__(self, root, entries=None, secrets=None):
         self.work, self.user, self.tmp = (root.resolve() / name for name in ("work", "user", "tmp"))
         for folder in (self.work, self.user, self.tmp):
             folder.mkdir()
         self.env = {"PATH": os.environ["PATH"], "HOME": str(self.user), "TMPDIR": str(self.tmp), "LANG": "C"}
-        self.hosts = Hosts(str(self.work), self.env)
+        self.entries, self.secrets = entries or {}, secrets or {}
+        self.hosts = Hosts(str(self.work), self.env, entries=lambda: self.entries, secret=self._secret)
         self.tools = {tool.spec.name: tool for tool in host_tools(self.hosts)}
         self._runner = asyncio.Runner()
         self.wait = self._runner.run
@@ -44,6 +46,11 @@ class Bench:
     def __exit__(self, *_):
         self.wait(self.hosts.close())
         self._runner.close()
+
+    def _secret(self, name):
+        if name not in self.secrets:
+            raise ReeveError("not_found", f"The vault has no secret {name!r}.")
+        return self.secrets[name]
 
     def describe(self, name, **arguments):
         return self.wait(self.tools[name].describe(arguments))

@@ -91,7 +91,7 @@ class _Examination:
         return f"{free / (1 << 30):.1f} GiB free"
 
     async def shell(self) -> str:
-        hosts = Hosts(os.getcwd(), os.environ, self._home.path)
+        hosts = Hosts(os.getcwd(), os.environ, self._home.path, entries=dict, secret=str)
         self._stack.push_async_callback(hosts.close)
         host, command = hosts.get(None), Command(script='echo "$BASH_VERSION"', cwd=None, timeout_s=10)
         outcome = await host.run(command, await host.prepare(new_id("call")))

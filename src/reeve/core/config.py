@@ -1,11 +1,15 @@
 """The shape of `config.toml`."""
 
+import getopt
+import re
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal, get_args
 
 from msgspec import Meta, Struct, structs
 
 from reeve.core import tomlfile
+from reeve.core.actions import LOCAL
 from reeve.core.clock import DURATION
 from reeve.core.errors import ConfigError
 
@@ -14,6 +18,14 @@ Dollars = Annotated[float, Meta(ge=0)]
 Duration = Annotated[float, Meta(gt=0)] | Annotated[str, Meta(pattern=DURATION)]
 Level = Literal["read", "change", "opaque"]
 ContextSource = Literal["layout", "git", "environment", "tools", "target", "instructions", "threads"]
+HOST_NAME = r"[A-Za-z0-9_][A-Za-z0-9_.:-]{0,252}"
+# [user@]host, or ssh://[user@]host[:port]. Nothing in it is an option, or special to the shell of a ProxyCommand.
+DESTINATION = (
+    r"(ssh://)?([A-Za-z0-9_][A-Za-z0-9_.@+-]{0,252}@)?([A-Za-z0-9_][A-Za-z0-9_.:-]{0,252}|:[0-9A-Fa-f:.]{1,44})"
+)
+_SSH_FLAGS = "46ACKTakqvxB:b:c:F:I:i:J:l:m:o:p:"  # those that leave the session and its pooling to Reeve
+
+_DESTINATION = r"(?ai)(?:(?:\*\.)?[\w-]+(?:\.[\w-]+)*|\[[0-9a-f.]*:[0-9a-f:.]+\])(?::([1-9]\d{0,4}))?"
 
 
 class Provider(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
@@ -39,7 +51,7 @@ class Profile(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     read_only: bool = False
     sandbox: Literal["off", "read-only", "workspace-write"] = "off"
     sandbox_runtime: Literal["bubblewrap", "podman", "docker", "gvisor"] = "bubblewrap"
-    sandbox_image: str | None = None
+    sandbox_image: Annotated[str, Meta(pattern=r"^\w\S*$")] | None = None
     sandbox_network: tuple[str, ...] = ()  # the hosts and ports that a sandboxed command may reach
     sandbox_grants: tuple[str, ...] = ()  # credential folders that it may read after all
     privacy: bool = False
@@ -52,6 +64,17 @@ class Profile(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     rulebooks_exclude: tuple[str, ...] = ()
     context: tuple[ContextSource, ...] = get_args(ContextSource)
 
+    def __post_init__(self) -> None:
+        for entry in self.sandbox_network:
+            if not (found := re.fullmatch(_DESTINATION, entry)) or int(found[1] or 0) > 65535:
+                raise ValueError(
+                    f"`sandbox_network` cannot hold {entry!r}."
+                    " Write example.com, example.com:443, *.example.com:443 or [2001:db8::1]:443"
+                )
+        for grant in self.sandbox_grants:
+            if not grant.startswith(("/", "~/")) or not grant.isprintable():
+                raise ValueError(f"`sandbox_grants` cannot hold {grant!r}. Write a path that starts with / or ~/")
+
 
 class HostEntry(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     ssh: str
@@ -59,7 +82,7 @@ class HostEntry(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     groups: tuple[str, ...] = ()
     password_secret: str | None = None  # names in the vault
     become_password_secret: str | None = None
-    max_channels: Count = 8
+    max_channels: Annotated[int, Meta(gt=0, le=64)] = 8
 
 
 class Config(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
@@ -76,12 +99,38 @@ class Config(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
 def parse_config(text: str, source: object) -> Config:
     data = tomlfile.parse(text, source)
     written = tomlfile.convert(data, Config, source)
+    for fault in host_faults(written.hosts):
+        raise ConfigError(f"{source}: {fault}")
     default = written.profiles.get("default", Profile())
     profiles = {
         name: structs.replace(default, **{key: getattr(profile, key) for key in data["profiles"][name]})
         for name, profile in written.profiles.items()
     }
     return structs.replace(written, profiles={"default": default} | profiles)
+
+
+def host_faults(hosts: Mapping[str, HostEntry]) -> Iterator[str]:
+    for name, entry in hosts.items():
+        for word, key in ((name, f"hosts.{name}"), *((group, f"hosts.{name}.groups") for group in entry.groups)):
+            if word.lower() == LOCAL:
+                yield f"`{key}`: the name `{LOCAL}` is reserved for this machine. Choose another."
+            elif not re.fullmatch(HOST_NAME, word):
+                yield f"`{key}`: {word!r} cannot be a name. Use letters, digits, `_`, `.`, `:` and `-`."
+        for group in filter(hosts.__contains__, entry.groups):
+            yield f"`hosts.{name}.groups`: `{group}` is also the name of a host. Rename one of them."
+        if not re.fullmatch(DESTINATION, entry.ssh):
+            yield f"`hosts.{name}.ssh`: {entry.ssh!r} is not `user@host` or an alias. Options go in `ssh_options`."
+        if fault := _options_fault(entry.ssh_options):
+            yield f'`hosts.{name}.ssh_options`: {fault}. Give one word an item, as in ["-p", "2222"].'
+
+
+def _options_fault(options: tuple[str, ...]) -> str:
+    try:
+        stray = getopt.getopt(list(options), _SSH_FLAGS)[1]
+    except getopt.GetoptError as error:
+        return f"-{error.opt} lacks its value" if "requires" in error.msg else f"Reeve cannot use ssh with -{error.opt}"
+    stray += [word for word in options if word == "--" or "\0" in word]
+    return f"{stray[0]!r} is not an option" if stray else ""
 
 
 def load_config(path: Path) -> Config:

@@ -2,11 +2,11 @@
 
 import asyncio
 import os
-import platform
 from collections.abc import Callable
 from contextlib import aclosing, suppress
 
 from reeve.agents.turn import Agent, Turn
+from reeve.context.read_rulebook import ReadRulebook
 from reeve.core.clock import seconds
 from reeve.core.errors import JournalError, ReeveError
 from reeve.core.events import Failure, InterruptRequested, Record, TurnEnded, TurnStarted
@@ -17,12 +17,13 @@ from reeve.gate.gate import Gate, Interrupted
 from reeve.gate.generate_secret import GenerateSecret
 from reeve.gate.outcomes import Outcomes
 from reeve.gate.review import Reviewer
-from reeve.hosts.hosts import Hosts
 from reeve.journal.log import ThreadLog
 from reeve.journal.state import TurnState
+from reeve.runtime.orientation import rulebooks_of, turn_context
 from reeve.runtime.store import THREAD_VARIABLE, Store
 from reeve.runtime.watching import Watcher
 from reeve.tools.builtin import host_tools
+from reeve.tools.fetch_url import FetchUrl
 from reeve.tools.read_output import ReadOutput
 
 
@@ -45,16 +46,19 @@ class _Driver:
         cwd, env = thread.started.cwd, store.environment(thread.environment)
         self._redaction = store.redaction(thread.id, cwd, env, privacy=profile.privacy, stage=log.stage)
         self._watcher = watcher
-        self._hosts = Hosts(cwd, env | {THREAD_VARIABLE: thread.id}, store.home.path)
+        self._hosts = store.hosts(cwd, env | {THREAD_VARIABLE: thread.id})
         situation = store.situation(cwd, env, profile, turn.queued.by, self._redaction)
         asking = Asking(log, on_ask)
+        rulebooks = rulebooks_of(store, profile)
         tools = [
             *host_tools(self._hosts),
             ReadOutput(self._output),
             AskUser(asking, self._redaction),
             GenerateSecret(self._redaction),
+            ReadRulebook(rulebooks),
+            FetchUrl(env, self._redaction.mask),
         ]
-        reviewer = Reviewer(tools, store.warden, situation, self._redaction, log, store.keys.digest)
+        reviewer = Reviewer(tools, store.warden, situation, self._redaction, log, store.keys.digest, rulebooks)
         self._gate = Gate(log, reviewer, asking, self._redaction, Outcomes(log, store.vault, self._redaction))
 
     async def aclose(self) -> None:
@@ -93,7 +97,9 @@ class _Driver:
 
     async def _advance(self) -> None:
         if not self._turn.started:
-            await self._log.commit_if_current(TurnStarted(self._turn.id, self._context()))
+            context = await self._context()
+            if not self._turn.interrupt:  # one that came meanwhile may have ended the turn
+                await self._log.commit_if_current(TurnStarted(self._turn.id, context))
             return
         turn = Turn(self._turn, self._log, self._gate, self._redaction, self._watcher)
         await turn.call(*self._log.state.open_calls)
@@ -113,16 +119,10 @@ class _Driver:
         if not self._turn.ended:
             await self._log.commit(TurnEnded(self._turn.id, "failed", error=failure))
 
-    def _context(self) -> str:
-        profile = self._turn.queued.profile
-        lines = [
-            f"Working directory: {self._log.state.started.cwd}",
-            f"System: {platform.system()} {platform.machine()}",
-        ]
-        if profile.read_only:
-            lines.append("This thread is read-only: every call but a read is denied.")
-        lines += [f"Secret `{name}`: {self._redaction.grant(name)}" for name in profile.secrets]
-        return self._redaction.hide("\n".join(lines))
+    async def _context(self) -> str:
+        thread, profile = self._log.state, self._turn.queued.profile
+        env = self._store.environment(thread.environment)
+        return await turn_context(self._store, thread, thread.started.cwd, env, profile, self._redaction)
 
     def _output(self, output_id: str) -> str:
         if blob := self._log.state.outputs.get(output_id):

@@ -12,6 +12,8 @@ from reeve.core.events import Event
 from reeve.core.home import Home, current_user
 from reeve.core.tomlfile import Watched
 from reeve.gate.redaction import SHORTEST_KEY, Redaction
+from reeve.hosts.host import Host
+from reeve.hosts.hosts import Hosts, groups_by_host
 from reeve.journal.database import Database
 from reeve.journal.journal import Journal
 from reeve.journal.locks import Locks
@@ -96,6 +98,16 @@ class Store:
         redaction.learn_environment(env)
         return redaction
 
+    def hosts(self, cwd: str, env: Mapping[str, str], local: Host | None = None) -> Hosts:
+        return Hosts(
+            cwd,
+            env,
+            self.home.path,
+            entries=lambda: self.config().hosts,
+            secret=lambda name: self.vault.named(name).value,
+            local=local,
+        )
+
     def situation(
         self, cwd: str, env: Mapping[str, str], profile: Profile, user: str, redaction: Redaction
     ) -> Situation:
@@ -108,6 +120,7 @@ class Store:
             read_only=profile.read_only,
             privacy=profile.privacy,
             secret_variables=redaction.secret_variables,
+            hosts=groups_by_host(self.config().hosts),
         )
 
     def hider(self, thread: ThreadState, *, privacy: bool | None = None) -> tuple[Callable[[str], str], list[Change]]:

@@ -11,10 +11,11 @@ from reeve.core.actions import Action, Part, Rewrite
 from reeve.core.conversation import ToolSpec
 from reeve.core.errors import ReeveError
 from reeve.hosts.host import Host, Location
-from reeve.hosts.hosts import Hosts
+from reeve.hosts.hosts import Hosts, as_written
+from reeve.hosts.remote.channel import ConnectionLost
 from reeve.hosts.snapshot import Snapshot
 from reeve.tools.filetext import MAX_BYTES, counted, decode, is_binary, kind, rewritten, spliced
-from reeve.tools.schema import PATH, arguments_schema
+from reeve.tools.schema import PATH, WHERE, arguments_schema
 from reeve.tools.tool import Arguments, Edit, Job, Result
 
 
@@ -38,7 +39,14 @@ class _FileChange(ABC):
         self._hosts = hosts
 
     async def describe(self, arguments: Arguments) -> Action:
-        site = await self._survey(arguments)
+        if self._hosts.listed(arguments.get("host")):
+            site = await self._survey(arguments)
+            rewrites = await self._preview(site, arguments)
+        else:  # it is not contacted until the call has been allowed
+            path = as_written(arguments["path"]).named
+            site = _Site(self._host(arguments), path, path, Snapshot())
+            old, new = arguments.get("old", "[not read until this is allowed]\n"), arguments.get("new")
+            rewrites = (Rewrite(path, old, arguments.get("content", new)),)
         text, paths, unkept = (
             f"{self._verb} {site.named}",
             tuple(dict.fromkeys((site.named, site.path))),
@@ -56,8 +64,8 @@ class _FileChange(ABC):
         return Action(
             title=text if site.named == site.path else f"{text} (which is {site.path})",
             parts=(part,),
-            rewrites=await self._preview(site, arguments),
-            state=site.now.fingerprint(),
+            rewrites=rewrites,
+            state=site.now.fingerprint() + await self._hosts.identity(arguments.get("host")),
         )
 
     async def witness(self, arguments: Arguments, call_id: str) -> str:
@@ -69,16 +77,23 @@ class _FileChange(ABC):
         before, after = site.now.fingerprint(), (Snapshot() if data is None else Snapshot.of_file(data)).fingerprint()
         if before == after:
             return Result(summary=f"{path} is unchanged: it already has that text{_conventions(data)}")
+        if site.now.unkept and not self._hosts.listed(arguments.get("host")):  # it was judged as a change, unseen
+            raise ReeveError(
+                "failed_precondition",
+                f"{path} was left alone, because it cannot be kept for undo: {site.now.unkept}. Use a command.",
+            )
         place, snapshot = host.place, site.now.encode()
         await job.keep(
             Edit(host=place.host, path=path, become=place.become, snapshot=snapshot, before=before, after=after)
         )
         if (await host.snapshot(path)).fingerprint() != before:
             raise ReeveError("failed_precondition", f"{path} was left alone: something else is changing it. Try again.")
+        try:
+            await (host.remove(path) if data is None else host.write(path, data))
+        except ConnectionLost as error:
+            return Result(status="unknown", summary=f"outcome unknown: {error.message} Look at {path} before going on")
         if data is None:
-            await host.remove(path)
             return Result(summary=f"removed {path}")
-        await host.write(path, data)
         done = "changed" if site.now.entries else "created"
         return Result(summary=f"{done} {path}: {counted(len(data), 'byte')}{_conventions(data)}")
 
@@ -86,15 +101,18 @@ class _FileChange(ABC):
         if not job.kept():
             return None
         edit = job.kept()[-1]
-        now = await self._hosts.get(edit.host).snapshot(edit.path)
+        now = await self._hosts.get(edit.host, become=edit.become).snapshot(edit.path)
         if now.fingerprint() == edit.after:
             return Result(summary=f"the change to {edit.path} was applied")
         if now.fingerprint() == edit.before and not now.unkept:
             return None
         return Result(status="unknown", summary=f"outcome unknown: {edit.path} may have been changed in part, or since")
 
+    def _host(self, arguments: Arguments) -> Host:
+        return self._hosts.get(arguments.get("host"), become=arguments.get("become", False))
+
     async def _survey(self, arguments: Arguments) -> _Site:
-        host = self._hosts.get(arguments.get("host"))
+        host = self._host(arguments)
         location = await host.locate(arguments["path"])
         path = await self._choose(host, location, arguments)
         return _Site(host, location.named, path, await host.snapshot(path))
@@ -117,7 +135,7 @@ class WriteFile(_FileChange):
         "write_file",
         "Create a text file, with any missing directories, or replace all of its content. "
         "An existing file keeps its mode, owner and line endings. For a small change use edit_file.",
-        arguments_schema({"path": PATH, "content": {"type": "string"}}),
+        arguments_schema({"path": PATH, "content": {"type": "string"}}, WHERE),
     )
     takes_secrets: Mapping[str, Literal["text", "shell"]] = {"content": "text"}
     _verb = "write"
@@ -143,7 +161,7 @@ class EditFile(_FileChange):
                 "old": {"type": "string", "minLength": 1, "description": "Must occur once, unless `all` is set."},
                 "new": {"type": "string"},
             },
-            {"all": {"type": "boolean", "description": "Replace every occurrence."}},
+            {**WHERE, "all": {"type": "boolean", "description": "Replace every occurrence."}},
         ),
     )
     takes_secrets: Mapping[str, Literal["text", "shell"]] = {"old": "text", "new": "text"}
@@ -179,7 +197,7 @@ class RemovePath(_FileChange):
     spec = ToolSpec(
         "remove_path",
         "Remove a file, a symbolic link (not its target), or a directory with all that it holds.",
-        arguments_schema({"path": PATH}),
+        arguments_schema({"path": PATH}, WHERE),
     )
     takes_secrets: Mapping[str, Literal["text", "shell"]] = {}
     _verb = "remove"

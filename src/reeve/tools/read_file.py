@@ -9,9 +9,9 @@ from reeve.core.conversation import ToolSpec
 from reeve.core.errors import ReeveError
 from reeve.core.text import visible
 from reeve.hosts.host import Host, Node, Window
-from reeve.hosts.hosts import Hosts
+from reeve.hosts.hosts import Hosts, as_written
 from reeve.tools.filetext import counted, decode, is_binary, kind
-from reeve.tools.schema import PATH, arguments_schema
+from reeve.tools.schema import PATH, WHERE, arguments_schema
 from reeve.tools.tool import Arguments, Job, Passage, Result
 
 MAX_BYTES = 1 << 20
@@ -26,6 +26,7 @@ class ReadFile:
         arguments_schema(
             {"path": PATH},
             {
+                **WHERE,
                 "start_line": {"type": "integer", "minimum": 1, "description": "The first line is 1."},
                 "end_line": {"type": "integer", "minimum": 1, "description": "The last line to include."},
             },
@@ -37,11 +38,11 @@ class ReadFile:
         self._hosts = hosts
 
     async def describe(self, arguments: Arguments) -> Action:
-        host = self._hosts.get(arguments.get("host"))
-        location = await host.locate(arguments["path"])
+        host, name = self._host(arguments), arguments.get("host")
+        location = await host.locate(arguments["path"]) if self._hosts.listed(name) else as_written(arguments["path"])
         text, paths = f"read {location.named}", tuple(dict.fromkeys((location.named, location.target)))
         part = Part(text=text, effect="read", place=host.place, program=self.spec.name, paths=paths)
-        return Action(title=text, parts=(part,))
+        return Action(title=text, parts=(part,), state=await self._hosts.identity(name))
 
     async def witness(self, arguments: Arguments, call_id: str) -> str:
         return ""
@@ -51,7 +52,7 @@ class ReadFile:
         count = min(int(arguments.get("end_line", first + MAX_BYTES)) - first + 1, MAX_BYTES)
         if count < 1:
             raise ReeveError("invalid_argument", "`end_line` comes before `start_line`.")
-        host = self._hosts.get(arguments.get("host"))
+        host = self._host(arguments)
         path = (await host.locate(arguments["path"])).target
         node = await host.stat(path)
         if node is None:
@@ -71,6 +72,9 @@ class ReadFile:
 
     async def recover(self, arguments: Arguments, job: Job, *, stop: bool) -> Result | None:
         return None
+
+    def _host(self, arguments: Arguments) -> Host:
+        return self._hosts.get(arguments.get("host"), become=arguments.get("become", False))
 
 
 def _excerpt(window: Window, first: int, count: int) -> Result:
