@@ -130,7 +130,8 @@ def test_describing_imports_no_sdk():
 import asyncio, sys
 from reeve.backends.local import LocalBackend
 from reeve.core.config import parse_config
-asyncio.run(LocalBackend(lambda: parse_config({provider("http://host")!r}, ""), {{}}, str, list).describe("work/m"))
+backend = LocalBackend(lambda: parse_config({provider("http://host")!r}, ""), {{}}, str, list, None)
+asyncio.run(backend.describe("work/m"))
 print(sorted({{"openai", "anthropic", "httpx2", "genai_prices"}} & set(sys.modules)))
 """
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "[]\n"

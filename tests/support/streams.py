@@ -33,7 +33,9 @@ class Screen:
 
 def backend(config="", env=None, patience=HASTY, secrets=None, spending=()):
     parsed = parse_config(config, "config.toml")
-    return LocalBackend(lambda: parsed, env or {}, (secrets or {}).__getitem__, lambda: spending, patience=patience)
+    return LocalBackend(
+        lambda: parsed, env or {}, (secrets or {}).__getitem__, lambda: spending, None, patience=patience
+    )
 
 
 def provider(url, api="openai-chat", more=""):

@@ -1,1 +1,1 @@
-"""Where inference comes from."""
+"""Where inference and rulebooks come from."""

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from msgspec import structs
 
-from reeve.backends.backend import Account, Spend
+from reeve.backends.backend import Account, Rulebooks, Spend
 from reeve.core.config import Config, Provider
 from reeve.core.conversation import Completion, ModelInfo, Progress, Request, Usage
 from reeve.core.errors import ConfigError, ReeveError
@@ -31,10 +31,12 @@ class LocalBackend:
         env: Mapping[str, str],
         secret: Callable[[str], str],
         spending: Callable[[], Sequence[tuple[str, str, Usage]]],
+        rulebooks: Rulebooks,
         *,
         patience: Patience | None = None,
     ) -> None:
         self._config, self._env, self._secret, self._spending = config, env, secret, spending
+        self.rulebooks = rulebooks
         self._patience = patience or Patience()
         self._served_models: ServedModels | None = None
         self._embedded_model: EmbeddedModel | None = None

@@ -20,6 +20,8 @@ _MODULES = {
     "answer": "answering",
     "threads": "threads",
     "warden": "warden",
+    "rulebooks": "rulebooks",
+    "context": "context",
     "secrets": "secrets",
     "redact": "redact",
     "audit": "audit",

@@ -17,6 +17,7 @@ from reeve.gate.binding import bind
 from reeve.gate.redaction import Redaction
 from reeve.journal.log import ThreadLog
 from reeve.journal.reader import Reader
+from reeve.rulebooks.selection import Selection
 from reeve.tools.tool import Arguments, Tool
 from reeve.warden.allowances import Allowance
 from reeve.warden.warden import Judgement, Situation, Warden
@@ -53,9 +54,11 @@ class Reviewer:
         redaction: Redaction,
         log: ThreadLog,
         key: bytes,
+        rulebooks: Selection,
     ) -> None:
         self.tools = {tool.spec.name: tool for tool in tools}
         self._warden, self._situation, self._redaction, self._log, self._key = warden, situation, redaction, log, key
+        self._rulebooks = rulebooks
         self._validators: dict[str, jsonschema_rs.Validator] = {}
 
     @property
@@ -103,9 +106,14 @@ class Reviewer:
         allowances = allowances_in_force(self._log.journal)
 
         def judge(origins: Mapping[str, Sequence[str]]) -> Judgement:
-            return self._warden.judge(tool, action, self._situation, origins=origins, allowances=allowances)
+            return books.signed(
+                self._warden.judge(
+                    tool, action, self._situation, origins=origins, allowances=allowances, rules=books.rules
+                )
+            )
 
         try:
+            books = self._rulebooks.in_force()
             self._redaction.use_patterns(self._warden.policy(self._situation.cwd).secret_patterns)
             judgement = judge(dict.fromkeys(secrets, ()))
             if not secrets:

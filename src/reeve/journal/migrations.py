@@ -41,5 +41,12 @@ MIGRATIONS = [
         thread_id TEXT NOT NULL, placeholder TEXT NOT NULL, authored BIGINT NOT NULL,
         PRIMARY KEY (thread_id, placeholder)
     );
+
+    -- `heading` and `whole` name blobs, and are null in the version that deletes a rulebook.
+    CREATE TABLE rulebook_versions (
+        serial BIGINT NOT NULL UNIQUE, uri TEXT NOT NULL, version BIGINT NOT NULL, created_at TEXT NOT NULL,
+        created_by TEXT NOT NULL, heading TEXT, whole TEXT,
+        PRIMARY KEY (uri, version)
+    );
     """,
 ]

@@ -6,6 +6,7 @@ from reeve.core.actions import Action, Decision, Effect, Place, Script
 from reeve.core.config import Profile
 from reeve.core.placeholders import placeholders_in
 from reeve.gate.review import allowances_in_force
+from reeve.runtime.orientation import rulebooks_of
 from reeve.runtime.store import Store
 
 
@@ -24,6 +25,7 @@ class Checker:
         self._redaction = store.redaction("", cwd, env, privacy=False, stage=lambda _: None)
         self._situation = store.situation(cwd, env, profile, store.user, self._redaction)
         self._allowances = allowances_in_force(store.journal)
+        self._rulebooks = rulebooks_of(store, profile)
 
     def check(self, command: str, host: str | None = None) -> Check:
         place = structs.replace(self._place, host=host, cwd=None) if host else self._place
@@ -31,8 +33,9 @@ class Checker:
             Action(title=command, scripts=(Script(command, place),)),
             dict.fromkeys(placeholders_in(command), ()),
         )
+        rules = self._rulebooks.in_force().rules
         judgement = self._store.warden.judge(
-            "run_command", action, self._situation, origins=origins, allowances=self._allowances
+            "run_command", action, self._situation, origins=origins, allowances=self._allowances, rules=rules
         )
         verdict, mask = judgement.verdict, self._redaction.mask
         return Check(

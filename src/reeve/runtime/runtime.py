@@ -10,6 +10,7 @@ from msgspec import Struct, structs
 
 from reeve.agents.builtin.loop import BuiltinAgent
 from reeve.backends.local import LocalBackend
+from reeve.backends.local_rulebooks import LocalRulebooks
 from reeve.core import events as ev
 from reeve.core.config import Profile
 from reeve.core.conversation import CallResult, Reply
@@ -48,8 +49,9 @@ class Runtime:
         store = self.store = await Store.open(self._home, self._env)
         self.journal = store.journal
         self.interactions = Interactions(store)
+        rulebooks = LocalRulebooks(store.journal, store.vault, store.user, store.require_person)
         self.backend = LocalBackend(
-            store.config, store.env, lambda name: store.vault.named(name).value, store.journal.spending
+            store.config, store.env, lambda name: store.vault.named(name).value, store.journal.spending, rulebooks
         )
         return self
 

@@ -1,0 +1,29 @@
+"""`reeve context`."""
+
+import os
+from typing import Any
+
+import click
+
+from reeve.cli.opening import with_runtime
+from reeve.cli.output import emit, json_option, say, warn
+from reeve.runtime.orientation import Preview, preview
+from reeve.runtime.runtime import Runtime
+
+
+@click.command()
+@click.option("--profile", default="default", metavar="NAME", help="A profile from config.toml.")
+@click.option("--model", metavar="PROVIDER/MODEL")
+@click.option("--privacy/--no-privacy", default=None, help="Also hide addresses, names and variables.")
+@json_option
+def context(profile: str, as_json: bool, **options: Any) -> None:
+    """Print the system prompt that a new thread here would get. Nothing is stored or sent."""
+
+    async def work(runtime: Runtime) -> Preview:
+        chosen = runtime.store.config().profile(profile, {key: it for key, it in options.items() if it is not None})
+        return await preview(runtime.store, runtime.backend, os.getcwd(), chosen)
+
+    shown = with_runtime(work)
+    if shown.notice:
+        warn(shown.notice, fg="yellow")
+    emit({"model": shown.model, "system": shown.system}) if as_json else say(shown.system)

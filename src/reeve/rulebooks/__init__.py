@@ -1,0 +1,1 @@
+"""A team's procedures: text that an agent reads on demand, and rules that Warden enforces."""

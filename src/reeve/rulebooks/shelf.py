@@ -1,0 +1,104 @@
+"""The rulebooks that this node holds, in the journal's database. Only their URIs and histories are not sealed."""
+
+from typing import Any, TypeVar
+
+import msgspec
+
+from reeve.core.clock import now
+from reeve.core.errors import ConfigError, JournalError, ReeveError
+from reeve.core.tomlfile import nearest
+from reeve.journal.chain import SYSTEM
+from reeve.journal.reader import Reader
+from reeve.journal.transaction import Transaction
+from reeve.rulebooks.rulebook import Edition, Entry, Heading, Rulebook, Version
+from reeve.secrets.vault import Vault
+
+T = TypeVar("T")
+_VERSIONS = "SELECT uri, version, created_at, created_by, heading, whole FROM rulebook_versions AS this"
+_IS_LATEST = "version = (SELECT max(version) FROM rulebook_versions WHERE uri = this.uri)"
+
+
+class Unreadable(ConfigError):
+    def __init__(self, uri: str) -> None:
+        super().__init__(
+            f"The rulebook {uri} is damaged, or was stored by a newer Reeve."
+            f" Apply it again, or remove it with `reeve rulebooks delete {uri}`."
+        )
+
+
+class Shelf:
+    def __init__(self, journal: Reader, vault: Vault) -> None:
+        self._journal, self._vault = journal, vault
+
+    def serial(self) -> int:
+        """A number that every change raises. It costs one look into an index."""
+        serial: int = self._journal.execute("SELECT coalesce(max(serial), 0) FROM rulebook_versions")[0][0]
+        return serial
+
+    def entries(self) -> list[Entry]:
+        """The current version of each rulebook, by URI."""
+        rows = self._journal.execute(f"{_VERSIONS} WHERE heading IS NOT NULL AND {_IS_LATEST} ORDER BY uri")
+        return [Entry(**_fields(row), heading=self._open(row[4], Heading)) for row in rows]
+
+    def latest(self, uri: str) -> Version | None:
+        rows = self._journal.execute(f"{_VERSIONS} WHERE uri = ? AND {_IS_LATEST}", uri)
+        return Version(**_fields(rows[0])) if rows else None
+
+    def versions(self, uri: str) -> list[Version]:
+        """Oldest first."""
+        rows = self._journal.execute(f"{_VERSIONS} WHERE uri = ? ORDER BY version", uri) if uri.isprintable() else []
+        if not rows:
+            hint = nearest(uri, [entry.uri for entry in self.entries()])
+            raise ReeveError("not_found", f"There is no rulebook {uri!r}. {hint}")
+        return [Version(**_fields(row)) for row in rows]
+
+    def edition(self, uri: str, version: int | None = None) -> Edition:
+        last = self.versions(uri)[-1].version
+        if version is not None and not 1 <= version <= last:
+            raise ReeveError("not_found", f"{uri} has no version {version}. See `reeve rulebooks history {uri}`.")
+        [row] = self._journal.execute(f"{_VERSIONS} WHERE uri = ? AND version = ?", uri, version or last)
+        if row[5] is None:
+            earlier = f"reeve rulebooks get {uri} --version {row[1] - 1}"
+            raise ReeveError("not_found", f"{uri} was deleted in version {row[1]}. `{earlier}` prints what it was.")
+        if (book := self._open(row[5], Rulebook)) is None:
+            raise Unreadable(uri)
+        return Edition(**_fields(row), rulebook=book)
+
+    def holds(self, book: Rulebook) -> bool:
+        """Whether this is the current version, and it is sound."""
+        rows = self._journal.execute(f"{_VERSIONS} WHERE uri = ? AND heading IS NOT NULL AND {_IS_LATEST}", book.uri)
+        return any(self._open(row[4], Heading) and self._open(row[5], Rulebook) == book for row in rows)
+
+    def _open(self, blob_id: str, shape: type[T]) -> T | None:
+        try:
+            return msgspec.msgpack.decode(self._vault.get(blob_id), type=shape)
+        except msgspec.DecodeError:
+            return None
+        except JournalError as error:
+            if error.kind != "failed_precondition":  # not damage, but a database that is busy or out of reach
+                raise
+            return None
+
+
+def add_version(tx: Transaction, vault: Vault, uri: str, book: Rulebook | None, by: str) -> Version:
+    """With no `book`, a deletion. The heading is also sealed apart, so that starting a turn unseals no text."""
+
+    def seal(value: Heading) -> str:
+        blob_id, store = vault.put(SYSTEM, msgspec.msgpack.encode(value))
+        store(tx)
+        return blob_id
+
+    shelf = Shelf(tx, vault)
+    last = shelf.latest(uri)
+    added = Version(uri=uri, version=last.version + 1 if last else 1, at=now(), by=by, deleted=book is None)
+    heading, whole = (seal(book.heading), seal(book)) if book else (None, None)
+    tx.execute(
+        "INSERT INTO rulebook_versions VALUES (?, ?, ?, ?, ?, ?, ?)",
+        *(shelf.serial() + 1, uri, added.version, added.at, by, heading, whole),
+    )
+    return added
+
+
+def _fields(row: Any) -> dict[str, Any]:
+    uri, version, at, by, heading, _ = row
+    return {"uri": uri, "version": version, "at": at, "by": by, "deleted": heading is None}
