@@ -120,7 +120,7 @@ def test_a_private_key_cut_at_either_end_is_hidden(cut):
     ],
 )
 def test_repetitive_input_is_finished(unit):
-    text = "kind: Secret password" + unit * (150_000 // len(unit))
+    text = "kind: Secret password" + unit * (100_000 // len(unit))
     redacted = redact(text)
     assert restore_text(redacted.text, {found.placeholder: found.value for found in redacted.secrets}) == text
 

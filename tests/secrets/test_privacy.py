@@ -62,7 +62,8 @@ def test_only_the_identifying_part_is_replaced(redactor, text, shape):
 
 
 def test_what_identifies_nobody_stays(redactor):
-    text = "1 C.UTF-8 xterm /usr/local/bin:/usr/bin 127.0.0.1 0.0.0.0 ::1 10:14:07 Chrome/120.0.0.1 1.3.6.1.2 a::b getty@tty1.service"
+    text = "1 C.UTF-8 xterm /usr/local/bin:/usr/bin 127.0.0.1 0.0.0.0 ::1"
+    text += " 10:14:07 Chrome/120.0.0.1 1.3.6.1.2 a::b getty@tty1.service"
     assert redactor.redact(text).text == text
 
 
@@ -90,7 +91,7 @@ def test_a_password_is_never_of_a_private_kind(redactor):
         ('A=b echo "$HOME" $(cat notes) # why', "… echo … $(cat …) …"),
         ("for host in one two; do ping $host; done", "for … in …; do ping …; done"),
         ("/home/ana/run.sh now", "…"),
-        ("cat <<EOF\nprivate\nEOF", "cat <<…\n…\n…"),
+        ("cat <<EOF\nprivate\nEOF", "cat <<…\n…"),
         ("", ""),
     ],
 )

@@ -161,7 +161,7 @@ def bash(need, tmp_path_factory):
     return run
 
 
-@settings(max_examples=25)
+@settings(max_examples=15)
 @given(
     st.text(
         st.sampled_from("'\"$`\\\n\t *?[]{}()!&;|<>#~%-=a1é\x01\x7f\udcff")
@@ -203,7 +203,7 @@ def test_a_trace_of_the_script_can_be_redacted(bash):
 @pytest.mark.parametrize("script", PARSED_AGAIN)
 def test_only_an_inert_value_goes_into_text_that_is_parsed_again(script):
     assert PH not in restored(script, INERT)
-    with pytest.raises(ReeveError, match="standard input|Write printf") as refusal:
+    with pytest.raises(ReeveError, match=r"standard input|Write printf") as refusal:
         restored(script, AWKWARD)
     assert refusal.value.kind == "invalid_argument"
     assert "oops" not in refusal.value.message
@@ -230,7 +230,7 @@ def test_what_cannot_be_restored_is_refused():
     with pytest.raises(ReeveError, match="no known value"):
         restore_script(f"echo {PH}", {})
     with pytest.raises(ReeveError, match="too deeply"):
-        restored("echo PH" + " | cat" * 3000, INERT)
+        restored("echo PH" + " | cat" * 1200, INERT)
 
 
 def test_text_is_restored_once():

@@ -7,9 +7,12 @@ from reeve.secrets.spans import Span, anchored, line_end, line_start, linear
 from reeve.secrets.values import is_generated, is_literal, is_wordy
 
 TRIGGER = rb"(?:Secret ID|" + HINT + rb""")[\w.-]*(?:\\*["']|&quot;)?\]?[ \t]*(?:[:=>]|\?=|%3D)"""
-LINE_PREFIX = rb"(?:\xef\xbb\xbf)?(?:[\w./@-]+[:-]\d+[:-]|[\w.@-]*[./][\w./@-]+:|\d+[:-]| *\d+\t)?[-+<>~#; \t]*"
+LINE_PREFIX = rb"(?:[\w./@-]+[:-]\d+[:-]|[\w.@-]*[./][\w./@-]+:|\d+[:-]| *\d+\t)?[-+<>~#; \t]*"
 
-_SEPARATOR = rb"""((?:Secret )?[\w.-]++)(\\*+["']|&quot;)?\]?([ \t]*+)(:=|=>|===?|::|\?=|%3D|[:=>])([ \t]*+(?:(?:!!str|!!binary|!unsafe|&\w+) )?)"""
+_SEPARATOR = (
+    rb"""((?:Secret )?[\w.-]++)(\\*+["']|&quot;)?\]?"""
+    rb"""([ \t]*+)(:=|=>|===?|::|\?=|%3D|[:=>])([ \t]*+(?:(?:!!str|!!binary|!unsafe|&\w+) )?)"""
+)
 _OPENING = rb"""[bruNf@]?("{3}(?=[^"\s])|\\*+["']|&quot;)"""
 _LEADING = LINE_PREFIX + rb"(?:export |ENV |ARG |Environment=|set |[\w./-]+ +\| +)?"
 _REACH = 300
@@ -25,10 +28,11 @@ def find(data: bytes, start: int, end: int) -> Iterator[Span]:
         if not claim(name):
             continue
         for first, last in _values(data, name, parts.start(), parts.end(), parts.groups(b"")[1:]):
-            covered = max(covered, last) if last - first > _REACH else covered
             if found := holds_secret(name, data[first:last]):
-                covered = max(covered, last)
                 yield Span(first, last, found.value)
+            # One endless word is not read again for each name in it.
+            if found or (last - first > _REACH and first == parts.end()):
+                covered = max(covered, last)
 
 
 def _name(data: bytes, position: int, word: bytes) -> bytes:
@@ -106,6 +110,8 @@ def _nested(data: bytes, position: int, indent: int) -> Iterator[tuple[int, int]
 def _bare(data: bytes, name: bytes, start: int, before: bytes, syntax: tuple[bytes, ...]) -> tuple[int, int] | None:
     """An unquoted value. How far it runs, and how much a plain word counts for, depends on what surrounds it."""
     quote, gap, sign, space = syntax
+    if sign in (b":", b"::") and not space:
+        return _glued(data, start, before) if sign == b":" else None
     leading = not quote and bool(anchored(_LEADING).fullmatch(before))
     match = anchored(_extent(before, sign, leading)).match(data, start)
     if not match:
@@ -121,17 +127,20 @@ def _bare(data: bytes, name: bytes, start: int, before: bytes, syntax: tuple[byt
     if leading and value.endswith((b",", b";")) and (space or not name.isupper()):
         after, value = value[-1:], _trimmed(value)
         end = start + len(value)
-    if sign == b":" and not space:
-        # An image tag, an ARN, a port or a grep prefix, unless the value leaves no doubt.
-        in_name = before.endswith((b"/", b":")) and not before.startswith((b"/", b"./"))
-        sure = is_generated(value, 8) and not in_name and b":" not in value
-        return (start, end) if sure else None
     if _is_code(name, value, spaced=bool(gap or quote) or sign != b"=", after=after, leading=leading):
         return None
     in_prose = sign != b"=" and not leading and after[:1] not in (b",", b"}") and after != b" }"
     if (in_prose or name == b"PASS") and is_wordy(value.rstrip(b".")) and not value[-1:].isdigit():
         return None
-    return None if sign == b"::" and not space else (start, end)
+    return start, end
+
+
+def _glued(data: bytes, start: int, before: bytes) -> tuple[int, int] | None:
+    """After a colon with no space comes an image tag, an ARN or a port, unless the value leaves no doubt."""
+    match = anchored(rb"""[^\s"'`:,\\]++(?!:)""").match(data, start)
+    in_name = before.endswith((b"/", b":")) and not before.startswith((b"/", b"./"))
+    value = _trimmed(match[0]) if match and not in_name else b""
+    return (start, start + len(value)) if is_generated(value, 8) else None
 
 
 def _extent(before: bytes, sign: bytes, leading: bool) -> bytes:
@@ -156,22 +165,17 @@ def _trimmed(value: bytes) -> bytes:
 def _is_code(name: bytes, value: bytes, *, spaced: bool, after: bytes, leading: bool) -> bool:
     """Whether an unquoted value is an expression: a call, an index, an attribute or a variable."""
     head = anchored(rb"[&*!]?([A-Za-z_][\w.]*+(?:(?:::|->|\?\.)[\w.]++)*+)([(\[<]|[!?]?$)").match(value)
-    if not head or not is_wordy(head[1].replace(b"->", b".").replace(b"?", b"")):
+    if not head or len(value) > _REACH or not is_wordy(head[1].replace(b"->", b".").replace(b"?", b"")):
         return False
     if head[2] in (b"(", b"[", b"<"):
         return len(head[1]) > 3 or value[-1:] in b")]>"
     if name.isupper() and not spaced:
         return False
-    punctuated = after[:1] in (b",", b")", b";")
     if b"." in value:
-        return (
-            all(len(part) > 1 for part in value.split(b".")[1:])
-            and sum(map(str.isupper, value.decode())) < 5
-            or (value.split(b".")[-1].isupper())
-        )
+        return all(len(part) > 1 for part in value.split(b".")[1:])
     if value[-1:].isdigit():
         return False
-    if name.lower().endswith(value.lower()) and not leading:
+    if after[:1] in (b",", b")", b";") or name.startswith((b"self.", b"this.")):
         return True
-    names_a_secret = bool(claim(value)) and (len(words_of(value)) > 1 and spaced or not leading or b"." in name)
-    return punctuated or (names_a_secret and b"." not in name) or name.startswith((b"self.", b"this."))
+    # A variable that is passed on is itself named like a secret.
+    return bool(claim(value)) and b"." not in name and (not leading or (spaced and len(words_of(value)) > 1))

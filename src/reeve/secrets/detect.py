@@ -4,6 +4,7 @@ One pass of short triggers over each piece of the text picks the finders worth r
 that pass alone, and a pattern is compiled only once it may match.
 """
 
+from codecs import BOM_UTF8
 from collections.abc import Callable, Iterator
 from functools import cache
 from typing import Any, NamedTuple
@@ -48,6 +49,8 @@ def _finders() -> tuple[list[_Finder], Any]:
 def detect(data: bytes) -> Iterator[Span]:
     """Spans that hold secrets. They may overlap."""
     finders, triggers = _finders()
+    if data.startswith(BOM_UTF8):
+        data = b"\n" * len(BOM_UTF8) + data[len(BOM_UTF8) :]
     ranges: dict[int, list[list[int]]] = {}
     start = 0
     while start < len(data):

@@ -19,6 +19,7 @@ MAX_NESTING = 8
 
 _INERT = r"[A-Za-z0-9_@%+=:./-]+"
 _SUBSTITUTIONS = ("command_substitution", "process_substitution")
+_DECLARATIONS = ("declaration_command", "unset_command")
 _ARITHMETIC = ("arithmetic_expansion", "subscript")
 _NUMERIC_TESTS = (b"-eq", b"-ne", b"-lt", b"-le", b"-gt", b"-ge", b"-v")
 _AS_AN_ARGUMENT = "Pass it as an argument or on standard input."
@@ -239,9 +240,6 @@ def _is_expanded(node: Node) -> bool:
     return not is_length and node.parent.type not in ("variable_assignment", "for_statement", *_DECLARATIONS)
 
 
-_DECLARATIONS = ("declaration_command", "unset_command")
-
-
 def _hides_substitution(body: Node) -> bool:
     """The grammar takes backticks in a here-document, and some `$(`, for plain text."""
     start = next(child for child in (body.parent or body).children if child.type == "heredoc_start")
@@ -271,7 +269,7 @@ def _readers(statement: Node) -> Iterator[Node]:
 
 def _next_in_pipeline(parent: Node, node: Node) -> list[Node]:
     if parent.type == "pipeline":
-        return [child for child in parent.named_children if child.start_byte >= node.end_byte][:1]
+        return [node.next_named_sibling] if node.next_named_sibling else []
     if parent.type == "redirected_statement":  # the grammar puts what follows `<<EOF` inside the redirection
         return [child for redirect in parent.children[1:] for child in redirect.children if child.type == "pipeline"]
     return []

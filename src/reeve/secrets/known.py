@@ -21,7 +21,7 @@ _DISTINCT = 16  # a shorter value could turn up by chance once folded, so it has
 _SHORTEST_ENCODING = 7
 _FEW = 12  # searching for this many needles one by one costs less than another pass over the words
 _BATCH = 256
-_STRIDE = 1024
+_STRIDE = 2048
 
 
 class _Needle(NamedTuple):
@@ -95,7 +95,8 @@ class Known:
         while self._waiting:
             for needle in _needles(*self._waiting.pop()):
                 self._index(needle)
-        folded = _fold(data)
+        blocks = [_fold(data[start : start + _STRIDE]) for start in range(0, len(data), _STRIDE)]
+        folded = b"".join(blocks)
         hits = [*self._long.search(folded), *self._short.search(folded)]
         for needle in self._few:
             start = folded.find(needle.folded)
@@ -104,7 +105,7 @@ class Known:
                 start = folded.find(needle.folded, start + 1)
         if not hits:
             return []
-        offsets = _Offsets(data)
+        offsets = _Offsets(data, blocks)
         spans = (
             _span(data, offsets.unfold(start), offsets.unfold(start + len(needle.folded) - 1) + 1, needle)
             for start, needle in hits
@@ -151,10 +152,9 @@ def _span(data: bytes, start: int, end: int, needle: _Needle) -> Span | None:
 class _Offsets:
     """Maps places in the folded text back to the text."""
 
-    def __init__(self, data: bytes) -> None:
+    def __init__(self, data: bytes, blocks: list[bytes]) -> None:
         self._data = data
-        sizes = (len(_fold(data[start : start + _STRIDE])) for start in range(0, len(data), _STRIDE))
-        self._before = list(accumulate(sizes, initial=0))
+        self._before = list(accumulate(map(len, blocks), initial=0))
 
     def unfold(self, index: int) -> int:
         block = bisect_right(self._before, index) - 1

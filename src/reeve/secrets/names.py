@@ -5,9 +5,13 @@ from enum import Enum
 from functools import lru_cache
 
 from reeve.secrets.values import is_generated, is_literal, is_unusual, is_wordy
+from reeve.secrets.vocabulary import vocabulary
 
 # Every name that `claim` accepts holds one of these.
-HINT = rb"(?i:pass|pw|secret|token|key|cred|auth|salt|pepper|psk|cookie|session|jwt|mnemonic|community|_pat\b|webhook|encrypt|_pin\b)"
+HINT = (
+    rb"(?i:pass|pw|secret|token|key|cred|auth|salt|pepper|psk|"
+    rb"cookie|session|jwt|mnemonic|community|_pat\b|webhook|encrypt|_pin\b)"
+)
 
 
 class Claim(Enum):
@@ -18,38 +22,11 @@ class Claim(Enum):
     MAYBE = "secret"  # only what looks generated
 
 
-_PASSWORD = r"(?<!no)pass(word|wd|phrase|code|wort)$|pwd$|^(db|root|bind|admin|user|ssh|store|key|require|smtp|sql|auth|mysql|redis|ftp|mail|pg)?(pass|pw)$|psk$|^mnemonic$"
+_PASSWORD = (
+    r"(?<!no)pass(word|wd|phrase|code|wort)$|pwd$|"
+    r"^(db|root|bind|admin|user|ssh|store|key|require|smtp|sql|auth|mysql|redis|ftp|mail|pg)?(pass|pw)$|psk$|^mnemonic$"
+)
 _TOKEN = r"(secret|token)$|^(credentials?|creds|salt|pepper|jwt|masterauth)$"
-_MAYBE = frozenset("auth encrypt pat cookie session sessionid community webhook passwords secrets tokens keys".split())
-_SECRET_KEYS = frozenset(
-    """api access secret private priv encryption encrypt enc signing sign master license licence account auth app
-    application client shared preshared session hmac jwt crypto cipher aes fernet subscription service admin write
-    integration routing storage webhook unseal recovery root ingest gossip tls security role deploy consumer
-    passphrase""".split()
-)
-_PUBLIC_KEYS = frozenset(
-    """public pub publishable site cache partition sort hash range idempotency foreign host kms gpg pgp row dedup
-    object s3 bucket label tag topology project issue lock unique message group index correlation authorized trusted
-    apt recv socket search query shard ssh fingerprint""".split()
-)
-_PUBLIC_TOKENS = frozenset(
-    "next page continuation continue pagination idempotency request sync change resume lock forward backward".split()
-)
-_ABOUT_A_SECRET = frozenset(
-    """existing external pull proxy fastcgi uwsgi grpc scgi has use require show update ask allow first second last""".split()
-)
-# Words that can follow the name of a secret without changing what it is.
-_FORMS = frozenset(
-    """value val data b64 base64 base hex plain plaintext text string str raw hash hashed encoded encrypted old new
-    prod production staging dev test live current previous primary secondary v confirm confirmation wo""".split()
-)
-_ATTRIBUTES = frozenset(
-    """name names id ids arn ref path file filename dir url uri endpoint host port type kind ttl length size count
-    version algorithm alg method mode policy format header prefix suffix user username email accessor fingerprint
-    thumbprint checksum sha digest etag uid uuid guid hint at time date expiry expires expiration timeout provider
-    source store vault class issuer audience scope domain command cmd regex pattern identifier selector namespace
-    location service server image tag revision label md pub public""".split()
-)
 
 
 def words_of(name: bytes) -> list[str]:
@@ -60,7 +37,7 @@ def words_of(name: bytes) -> list[str]:
 def claim(name: bytes) -> Claim | None:
     """What a name such as `DB_PASSWORD`, `clientSecret` or `token_url` says about its value."""
     words = words_of(re.sub(rb"(?i)[_.-]?b(ase)?64$", b"", name))
-    while len(words) > 1 and words[-1] in _FORMS:
+    while len(words) > 1 and words[-1] in vocabulary("forms"):
         words.pop()
     if (
         not words
@@ -70,23 +47,29 @@ def claim(name: bytes) -> Claim | None:
     ):
         return None
     last, previous = words[-1], words[-2] if len(words) > 1 else ""
-    if previous in _ABOUT_A_SECRET and name != b"proxy_password" and (previous != "proxy" or last == "pass"):
+    if previous in vocabulary("about") and name != b"proxy_password" and (previous != "proxy" or last == "pass"):
         return None
     if last == "pin" and previous in ("admin", "user", "so", "hsm", "token", "card", "sim", "key"):
         return Claim.PASSWORD
     if last == "id" and previous in ("secret", "session"):
         return Claim.MAYBE
     if name == b"PASS" or re.search(_TOKEN, last):
-        return None if previous in _PUBLIC_TOKENS else Claim.TOKEN
+        return None if previous in vocabulary("public tokens") else Claim.TOKEN
     if re.search(_PASSWORD, last):
         return Claim.PASSWORD
     if last.endswith("key"):
         qualifier = last.removesuffix("key") or previous
-        return Claim.TOKEN if qualifier in _SECRET_KEYS else None if qualifier in _PUBLIC_KEYS else Claim.MAYBE
-    if last in _MAYBE:
-        return None if previous in _PUBLIC_KEYS else Claim.MAYBE
+        return (
+            Claim.TOKEN
+            if qualifier in vocabulary("secret keys")
+            else None
+            if qualifier in vocabulary("public keys")
+            else Claim.MAYBE
+        )
+    if last in vocabulary("vague"):
+        return None if previous in vocabulary("public keys") else Claim.MAYBE
     inner = any(re.search(f"{_PASSWORD}|{_TOKEN}|^apikey$", word) for word in words) or {"api", "key"} <= set(words)
-    return Claim.MAYBE if inner and last not in _ATTRIBUTES else None
+    return Claim.MAYBE if inner and last not in vocabulary("attributes") else None
 
 
 def holds_secret(name: bytes, value: bytes) -> Claim | None:
@@ -99,7 +82,7 @@ def holds_secret(name: bytes, value: bytes) -> Claim | None:
         case Claim.MAYBE:
             accepted = (
                 is_generated(value, 16)
-                and not re.search(rb"[{}\[\]\\]|//.*=.", value)
+                and not re.search(rb"[{}\[\]\\]|=[^=]", value)
                 and not _is_identifier(name, value)
             )
         case _:
@@ -109,7 +92,7 @@ def holds_secret(name: bytes, value: bytes) -> Claim | None:
 
 def describes(name: bytes) -> bool:
     """Whether the name is that of something about a secret, such as its id or its address."""
-    return not _ATTRIBUTES.isdisjoint(words_of(name)[-1:])
+    return not vocabulary("attributes").isdisjoint(words_of(name)[-1:])
 
 
 def _is_sentence(name: bytes, value: bytes) -> bool:
@@ -134,7 +117,11 @@ def _is_weak_token(name: bytes, value: bytes) -> bool:
         return words[-2] not in ("password", "key", "token")
     if value.isalnum() and not value.isalpha():
         return True
-    return len(words) > 1 and words[-2] in _SECRET_KEYS and (value.isalpha() or words[-2] in ("client", "jwt"))
+    return (
+        len(words) > 1
+        and words[-2] in vocabulary("secret keys")
+        and (value.isalpha() or words[-2] in ("client", "jwt"))
+    )
 
 
 def _is_identifier(name: bytes, value: bytes) -> bool:

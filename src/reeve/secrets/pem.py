@@ -20,7 +20,7 @@ TRIGGER = (
 _RUN = rb"[A-Za-z0-9+/]{24}"
 _LONGEST = 16 << 10
 _LONGEST_LINE = 400
-KIND = "privatekey"
+_BASE64 = b"ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/="
 
 
 def find(data: bytes, start: int, end: int) -> Iterator[Span]:
@@ -39,7 +39,7 @@ def find(data: bytes, start: int, end: int) -> Iterator[Span]:
             last = _closing(data, first) or _body_after(data, first)
         covered = last
         if linear(_RUN).search(data, first, last) or (match[1] and (first, last) != match.span()):
-            yield Span(first, last, KIND)
+            yield Span(first, last, "privatekey")
 
 
 def _closing(data: bytes, position: int) -> int:
@@ -72,10 +72,8 @@ def _body_before(data: bytes, position: int, floor: int) -> int:
         run = len(line) - len(line.rstrip(_BASE64))
         if not run or (run < 24 and number > 1 and (start or run < len(line))):
             break
-        if run >= 24 or run == len(line.lstrip()) and (not start or number == 0) and not line.strip().isalpha():
+        is_stub = run == len(line.lstrip()) and (not start or number == 0) and not line.strip().istitle()
+        if run >= 24 or is_stub:
             first = offset + start + len(line) - run
         end = start
     return first
-
-
-_BASE64 = b"ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/="

@@ -8,7 +8,6 @@ from typing import Any, Self
 import re2
 from msgspec import Struct
 
-from reeve.core.placeholders import PLACEHOLDER
 from reeve.secrets.spans import Span, anchored, byte_options, linear, to_bytes
 
 # Values of these kinds are plain shell words, so they can be put back by substitution, anywhere.
@@ -74,8 +73,8 @@ class Privacy(Struct, frozen=True):
     def find(self, data: bytes) -> list[Span]:
         spans = [*self._own(data), *_addresses(data)]
         for kind, pattern in _PATTERNS:
-            spans += [Span(*match.span(1), kind) for match in linear(pattern).finditer(data)]
-        return [span for span in spans if span.kind != "email" or _is_mailbox(data[span.start : span.end])]
+            spans += [Span(match.start(1), match.end(1), kind) for match in linear(pattern).finditer(data)]
+        return [span for span in spans if span.kind != "email" or _is_mailbox(data, span)]
 
     def _own(self, data: bytes) -> Iterator[Span]:
         if not self.values:
@@ -97,9 +96,11 @@ def _matcher(values: tuple[tuple[str, str], ...]) -> tuple[Any, dict[bytes, str]
     return re2.compile(b"|".join(map(re2.escape, kinds)), options), kinds
 
 
-def _is_mailbox(address: bytes) -> bool:
-    """Systemd instances, SSH algorithms and git remotes are spelled like addresses."""
-    return not anchored(rb"^git@|@(?:openssh\.com|libssh\.org)$|\.(?:service|socket|timer|slice|png)$").search(address)
+def _is_mailbox(data: bytes, span: Span) -> bool:
+    """Systemd instances, SSH algorithms, git remotes and the credentials of a URL are spelled like addresses."""
+    lookalike = anchored(rb"^git@|@(?:openssh\.com|libssh\.org)$|\.(?:service|socket|timer|slice|png)$")
+    in_url = anchored(rb"://[^\s/:]*:[^\s/]*$").search(data[max(0, span.start - 200) : span.start])
+    return not in_url and not lookalike.search(data[span.start : span.end])
 
 
 def _addresses(data: bytes) -> Iterator[Span]:
@@ -119,69 +120,8 @@ def _addresses(data: bytes) -> Iterator[Span]:
                 yield Span(start, end, "ip")
 
 
-_WRAPPERS = frozenset({"sudo", "doas", "env", "time", "nohup", "nice", "exec", "command", "xargs"})
-# How many leading words of a program's arguments name what it does rather than what it does it to.
-_VERB_DEPTH = {
-    **dict.fromkeys(("aws", "az", "gcloud", "gh", "kubectl", "oc", "ip"), 2),
-    **dict.fromkeys(
-        "git helm docker podman terraform tofu systemctl apt apt-get dnf yum apk brew npm pip uv cargo go vault "
-        "consul nomad openssl kustomize flux argocd reeve".split(),
-        1,
-    ),
-}
-_VERB_GROUPS = frozenset({"compose", "container", "image", "volume", "network", "system", "state", "repo", "kv"})
-_VERBS_BEFORE_A_NAME = frozenset({"logs", "exec", "attach", "cp", "run", "debug", "drain", "cordon", "uncordon", "api"})
-
-
 def hide_arguments(script: str) -> str:
     """The shape of a script: programs, sub-commands and operators stay, and every other word becomes `…`."""
-    from reeve.core.bash import parse
+    from reeve.secrets.arguments import without_arguments  # loads the shell grammar, which redacting does not need
 
-    source = to_bytes(script)
-    parts: list[str] = []
-    position = 0
-    for start, end, shown in _outline(parse(source)):
-        gap = anchored(rb"[^\s\\]+").sub("…".encode(), source[position:start]).decode()
-        parts += gap, shown
-        position = max(position, end)
-    return re.sub(r"…(?:(?:[ \t]|\\\n)*…)+", "…", "".join(parts))
-
-
-def _outline(root: Any) -> Iterator[tuple[int, int, str]]:
-    """Each token of the script in order, with what is shown for it."""
-    kept: set[int] = set()
-    stack = [root]
-    while stack:
-        node = stack.pop()
-        if node.type == "command":
-            kept.update(word.id for word in _program_words(node))
-        if node.id in kept or node.type == "file_descriptor" or not node.is_named:
-            yield node.start_byte, node.end_byte, node.text.decode(errors="replace")
-        elif node.children and node.type not in _ONE_WORD:
-            stack += reversed(node.children)
-        elif node.end_byte > node.start_byte and node is not root:
-            yield node.start_byte, node.end_byte, "…"
-
-
-_ONE_WORD = frozenset(
-    "string concatenation expansion simple_expansion arithmetic_expansion heredoc_body variable_assignment "
-    "translated_string brace_expression ERROR".split()
-)
-
-
-def _program_words(command: Any) -> Iterator[Any]:
-    name = command.child_by_field_name("name")
-    verbs = -1  # while the program is still to come
-    for word in [name, *command.children_by_field_name("argument")] if name else []:
-        text = word.text.decode(errors="replace")
-        if not verbs or PLACEHOLDER.search(text):
-            return
-        if not re.fullmatch(r"\w[\w.+-]*|/(usr/)?s?bin/[\w.+-]+" if verbs < 0 else "[a-z][a-z0-9-]*", text):
-            return
-        yield word
-        if verbs < 0:
-            verbs = -1 if text in _WRAPPERS else _VERB_DEPTH.get(text.rpartition("/")[2], 0)
-        elif text in _VERBS_BEFORE_A_NAME:
-            return
-        elif text not in _VERB_GROUPS:
-            verbs -= 1
+    return without_arguments(script)

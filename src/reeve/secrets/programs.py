@@ -3,6 +3,8 @@
 import re
 from enum import Enum, auto
 
+from reeve.secrets.vocabulary import vocabulary
+
 
 class Use(Enum):
     DATA = auto()
@@ -39,7 +41,6 @@ _WRAPPERS = {
 }
 _CARRIERS = frozenset({"kubectl", "oc", "docker", "podman", "nerdctl", "lxc", "incus", "find", "systemd-run", "ip"})
 _VALUED_OPTIONS = {"ssh": "BbcDEeFIiJLlmOoPpQRSWw", "autossh": "MBbcDEeFIiJLlmOoPpQRSWw", "watch": "n", "pdsh": "wl"}
-_NAMERS = frozenset("let read unset declare typeset local export readonly mapfile readarray getopts".split())
 
 
 def _name(word: str) -> str:
@@ -117,7 +118,7 @@ def use_of(words: list[str], index: int) -> Use:
         return Use.SHELL if _follows(words, index, r"-\w*[cS]|--command|--run") else Use.DATA
     if name == "ansible":
         return Use.SHELL if _follows(words, index, "-a|--args") else Use.DATA
-    if name in _NAMERS:
+    if name in vocabulary("namers"):
         return Use.DATA if name != "let" and re.match(r"(?!REEVE_SECRET)\w+=", words[index]) else Use.NAME
     if name == "printf":
         return Use.NAME if before == ["-v"] else Use.FORMAT if before in ([], ["--"]) else Use.DATA

@@ -113,7 +113,8 @@ def _unquoted(source: bytes, body: Node) -> Iterator[_Edit]:
 
 
 def _edited(source: bytes, edits: list[_Edit]) -> bytes:
-    parts, position = [], 0
+    parts: list[bytes] = []
+    position = 0
     for start, end, replacement in sorted(edits):
         parts += source[position:start], replacement
         position = end

@@ -22,7 +22,7 @@ def in_columns(data: bytes, start: int, end: int) -> Iterator[Span]:
         if header.start() < covered or len(header[0]) > 1000:
             continue
         separator = next((mark for mark in _SEPARATORS if mark in header[0]), b"")
-        names = [data[first:last] for first, last in _cells(data, *header.span(), separator)]
+        names = [data[first:last] for first, last in _cells(data, header.start(), header.end(), separator)]
         columns = [index for index, name in enumerate(names) if claim(name) in (Claim.PASSWORD, Claim.TOKEN)]
         is_code = separator == b"," and (header[0].startswith((b" ", b"\t")) or not all(names))
         if is_code or len(names) < 2 or not columns or any(name.count(b" ") > 3 for name in names):

@@ -1,21 +1,19 @@
 """Judging a value by its looks: a word, a reference, a mask, or something generated."""
 
 from reeve.secrets.spans import anchored, linear
+from reeve.secrets.vocabulary import vocabulary
 
-_PIECE = rb"(?:[A-Z]{0,5}[a-z]{2,}+(?:[A-Z][a-z]{2,}+|Id|Db|Of|To)*+(?:[A-Z]{2,4}s?)?(?:[A-Z][a-z]{2,}+)*+|[A-Z]{2,}+|[A-Za-z])?\d*+"
-_JARGON = rb"(?i)k[38]s|e2e|i18n|2fa|https?|ssl|tls|ssh|sql|smtp|jwt|kms|dns|cfg|pwd|psk|gpg|csrf"
-_NOTHING = frozenset(
-    b"""true false yes no on off none null nil undefined empty unset not n/a na required optional enabled disabled
-    redacted hidden masked filtered sensitive omitted removed scrubbed data+omitted todo tbd fixme string str bytes
-    int bool boolean number any object text varchar secretstr await new lambda function all files compat prompt ask
-    always never auto unknown missing invalid expired incorrect ok set present absent on_create include same-origin
-    omit md5 scram-sha-256 bearer basic oauth2 jwt opaque placeholder example foobared""".split()
+_PIECE = (
+    rb"(?:[A-Z]{0,5}[a-z]{2,}+(?:[A-Z][a-z]{2,}+|Id|Db|Of|To)*+"
+    rb"(?:[A-Z]{2,4}s?)?(?:[A-Z][a-z]{2,}+)*+|[A-Z]{2,}+|[A-Za-z])?\d*+"
 )
+_JARGON = rb"(?i)k[38]s|e2e|i18n|2fa|https?|ssl|tls|ssh|sql|smtp|jwt|kms|dns|cfg|pwd|psk|gpg|csrf"
 # Ways to point at a secret, or to stand in for one.
 _STAND_IN = b"|".join(
     (
         rb"\\?\$(?:[{(]|[A-Z_][A-Z0-9_]*(?:$|[^a-z])|\$?[a-z_]+(?:[A-Z][a-z]+)*(?:$|[.\[:/-])|\d$|__|ANSIBLE_VAULT)",
-        rb".*(?:\$\{|\{\{|\$\([\w ]|<%|#\{\w+\})|`|\(\(|%\(|%\{|%[sdvq]$|%\w+%$|\{(?:[a-z_.]*|[A-Z_]*|\d|[a-z]+(?:[A-Z][a-z]+)+|\w+\[.*\])\}$|@[\w.]+@$|__\w+__$",
+        rb".*(?:\$\{|\{\{|\$\([\w ]|<%|#\{\w+\})|`|\(\(|%\(|%\{|%[sdvq]$|"
+        rb"%\w+%$|\{(?:[a-z_.]*|[A-Z_]*|\d|[a-z]+(?:[A-Z][a-z]+)+|\w+\[.*\])\}$|@[\w.]+@$|__\w+__$",
         rb"<[^<>]*(?:>|$)|\[[A-Za-z *_-]+\]$|\([a-z ]+\)?$|![A-Za-z]+(?:$| )|[*&][a-z_-]+$|[\[{(|>]+[-+]?$",
         rb"(?i:ENC[\[(]|\{cipher\}|vault:|op://|ref\+|arn:aws|env:|file:|ssm:|secret:|@Microsoft\.|projects/)",
         rb"[a-z][a-z0-9+]*://|[A-Z]:\\|.*(?:\*{3}|[xX]{5}|\.{3}\w{0,6}$|\xe2\x80[\xa2\xa6])|[^A-Za-z0-9\x80-\xff]+$|x+$",
@@ -44,7 +42,11 @@ def is_wordy(value: bytes) -> bool:
 
 def is_literal(value: bytes) -> bool:
     """Whether it could be a secret at all, rather than a keyword, a variable, a template, a path or a mask."""
-    if len(value) < 3 or value.lower() in _NOTHING or (len(value) < 4 and value.isdigit()):
+    if (
+        len(value) < 3
+        or value[:20].decode("latin-1").lower() in vocabulary("keywords")
+        or (len(value) < 4 and value.isdigit())
+    ):
         return False
     if linear(rb"^(?:" + _STAND_IN + rb")").search(value[:200]):
         return False
