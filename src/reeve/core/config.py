@@ -25,7 +25,7 @@ DESTINATION = (
 )
 _SSH_FLAGS = "46ACKTakqvxB:b:c:F:I:i:J:l:m:o:p:"  # those that leave the session and its pooling to Reeve
 
-_DESTINATION = r"(?ai)(?:(?:\*\.)?[\w-]+(?:\.[\w-]+)*|\[[0-9a-f.]*:[0-9a-f:.]+\])(?::([1-9]\d{0,4}))?"
+_ALLOWLIST_ENTRY = r"(?ai)(?:(?:\*\.)?[\w-]+(?:\.[\w-]+)*|\[[0-9a-f.]*:[0-9a-f:.]+\])(?::([1-9]\d{0,4}))?"
 
 
 class Provider(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
@@ -66,7 +66,7 @@ class Profile(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
 
     def __post_init__(self) -> None:
         for entry in self.sandbox_network:
-            if not (found := re.fullmatch(_DESTINATION, entry)) or int(found[1] or 0) > 65535:
+            if not (found := re.fullmatch(_ALLOWLIST_ENTRY, entry)) or int(found[1] or 0) > 65535:
                 raise ValueError(
                     f"`sandbox_network` cannot hold {entry!r}."
                     " Write example.com, example.com:443, *.example.com:443 or [2001:db8::1]:443"

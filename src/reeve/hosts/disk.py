@@ -78,9 +78,13 @@ def snapshot(path: str, private: str) -> Snapshot:
     except _Unkept as error:
         reason = str(error)
     except OSError as error:
-        reason = f"{os.fsdecode(error.filename or path)} cannot be read ({error.strerror})"
+        reason = f"{_short(error.filename or path, path)} cannot be read ({error.strerror})"
     # The identity leaves out size and time, or an approval to clear a growing log would never stay valid.
     return Snapshot(entries=(Entry(mode=root.st_mode, data=b"%d:%d" % (root.st_dev, root.st_ino)),), unkept=reason)
+
+
+def _short(path: str | bytes, root: str | bytes) -> str:
+    return os.path.relpath(os.fsdecode(path), os.path.dirname(os.fsdecode(root)))
 
 
 def _copy_tree(root: bytes) -> tuple[Entry, ...]:
@@ -97,7 +101,7 @@ def _copy_tree(root: bytes) -> tuple[Entry, ...]:
         elif stat.S_ISLNK(status.st_mode):
             data = os.readlink(path)
         elif not stat.S_ISREG(status.st_mode):
-            raise _Unkept(f"{os.fsdecode(path)} is a device, socket or FIFO")
+            raise _Unkept(f"{_short(path, root)} is a device, socket or FIFO")
         elif status.st_size <= room:
             with _open_regular(os.fsdecode(path)) as file:
                 data = file.read(status.st_size + 1) or b""
@@ -120,12 +124,12 @@ def _copy_tree(root: bytes) -> tuple[Entry, ...]:
     return tuple(entries)
 
 
-def _xattrs(path: bytes) -> dict[bytes, bytes]:
-    found = {}
+def _xattrs(file: bytes | int) -> dict[bytes, bytes]:
+    found, opened = {}, isinstance(file, int)
     if sys.platform == "linux":
         with suppress(OSError):
-            for name in os.listxattr(path, follow_symlinks=False):
-                found[os.fsencode(name)] = os.getxattr(path, name, follow_symlinks=False)
+            for name in os.listxattr(file, follow_symlinks=opened):
+                found[os.fsencode(name)] = os.getxattr(file, name, follow_symlinks=opened)
     return found
 
 
@@ -142,7 +146,7 @@ def write(path: str, data: bytes, like: Entry | None = None) -> None:
         old = os.fstat(descriptor)
         # Emptying is atomic anyway, and frees the space of a log only if its writer keeps the same file.
         if data and old.st_nlink == 1:
-            own = Entry(mode=old.st_mode, uid=old.st_uid, gid=old.st_gid, xattrs=_xattrs(os.fsencode(path)))
+            own = Entry(mode=old.st_mode, uid=old.st_uid, gid=old.st_gid, xattrs=_xattrs(descriptor))
             try:
                 _replace(path, data, partial(_dress, like=like or own))
                 return
@@ -164,13 +168,13 @@ def _draft_beside(path: str) -> str:
     return os.path.join(os.path.dirname(path), f".reeve-{os.urandom(6).hex()}.tmp")
 
 
-def _replace(path: str, data: bytes, dress: Callable[[str], object] | None) -> None:
+def _replace(path: str, data: bytes, dress: Callable[[int], object] | None) -> None:
     draft = _draft_beside(path)
     descriptor = os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600 if dress else 0o666)
     try:
         _write_at(descriptor, data, 0)
         if dress:
-            dress(draft)
+            dress(descriptor)
         os.fsync(descriptor)
         os.replace(draft, path)
     except OSError:
@@ -181,19 +185,21 @@ def _replace(path: str, data: bytes, dress: Callable[[str], object] | None) -> N
     _sync_parent(path)
 
 
-def _dress(path: str, like: Entry) -> None:
+def _dress(file: bytes | int, like: Entry) -> None:
     """Give it an owner, a mode and attributes, ACLs and SELinux labels among them, and take away inherited ones."""
-    status = os.lstat(path)
+    opened = isinstance(file, int)
+    status = os.stat(file, follow_symlinks=opened)
     if (status.st_uid, status.st_gid) != (like.uid, like.gid):
-        os.lchown(path, like.uid, like.gid)
+        os.chown(file, like.uid, like.gid, follow_symlinks=opened)
     if sys.platform == "linux":
-        present = _xattrs(os.fsencode(path))
+        present = _xattrs(file)
         for name in present.keys() - like.xattrs.keys():
-            os.removexattr(path, name, follow_symlinks=False)
+            os.removexattr(file, name, follow_symlinks=opened)
         for name, value in like.xattrs.items() - present.items():
-            os.setxattr(path, name, value, follow_symlinks=False)
-    if not stat.S_ISLNK(like.mode) and os.lstat(path).st_mode != like.mode:
-        os.chmod(path, stat.S_IMODE(like.mode))  # last, since a change of owner clears setuid
+            os.setxattr(file, name, value, follow_symlinks=opened)
+    status = os.stat(file, follow_symlinks=opened)
+    if status.st_mode != like.mode and not stat.S_ISLNK(status.st_mode):
+        os.chmod(file, stat.S_IMODE(like.mode))  # last, since a change of owner clears setuid
 
 
 def _overwrite(descriptor: int, data: bytes, old: os.stat_result) -> None:
@@ -245,7 +251,7 @@ def restore(path: str, kept: Snapshot) -> None:
     for target, entry in wanted.items():
         _put_back(target, entry, wanted)
     # Last entry first, since a directory may close to its owner. The content is back even if this part fails.
-    if undressed := [target for target, entry in reversed(wanted.items()) if not _try_dress(target, entry)]:
+    if undressed := [name for name, entry in reversed(wanted.items()) if not _try_dress(os.fsencode(name), entry)]:
         raise OSError(errno.EPERM, f"the content is back, but not the owner or attributes of {undressed[-1]}")
 
 
@@ -267,13 +273,13 @@ def _put_back(path: str, entry: Entry, wanted: Container[str]) -> None:
         _replace(path, entry.data, partial(_try_dress, like=entry))
 
 
-def _try_dress(path: str, like: Entry) -> bool:
+def _try_dress(file: bytes | int, like: Entry) -> bool:
     try:
-        _dress(path, like)
+        _dress(file, like)
     except OSError:
         return False
     with suppress(OSError):  # only the owner may set the time
-        os.utime(path, ns=(like.mtime_ns, like.mtime_ns), follow_symlinks=False)
+        os.utime(file, ns=(like.mtime_ns, like.mtime_ns), follow_symlinks=isinstance(file, int))
     return True
 
 

@@ -8,8 +8,23 @@ import subprocess
 import sys
 import threading
 
+from msgspec import Struct, structs
+
 from reeve.hosts import supervisor
 from reeve.hosts.supervisor import LENGTH, TICKET_BYTES
+
+
+class Launch(Struct, frozen=True):
+    argv: list[str]
+    env: dict[str, str]
+    cwd: str
+    stdin: bytes
+    lifeline: str = ""  # a FIFO that the supervisor holds open for as long as the command runs
+
+
+def interpreter_environment() -> dict[str, str]:
+    """Commands can read their parent's environment, so it holds only what Python may need to load."""
+    return {name: value for name, value in os.environ.items() if name.endswith("LD_LIBRARY_PATH")}
 
 
 class Link(asyncio.Protocol):
@@ -32,8 +47,7 @@ class Link(asyncio.Protocol):
                 stdout=subprocess.DEVNULL,
                 stderr=subprocess.DEVNULL,
                 cwd="/",
-                # Commands can read their parent's environment, so it holds only what Python may need to load.
-                env={name: value for name, value in os.environ.items() if name.endswith("LD_LIBRARY_PATH")},
+                env=interpreter_environment(),
                 start_new_session=True,
             )
         except OSError:
@@ -45,13 +59,11 @@ class Link(asyncio.Protocol):
         link._transport, _ = await asyncio.get_running_loop().create_unix_connection(lambda: link, sock=ours)
         return link
 
-    async def submit(
-        self, ticket: bytes, *request: str | bytes | list[str] | dict[str, str] | tuple[float, float]
-    ) -> None:
+    async def submit(self, ticket: bytes, folder: str, limits: tuple[float, float], launch: Launch) -> None:
         """Returns when the supervisor is done with the request, or dead."""
         if ticket not in self._waiting:
             self._waiting[ticket] = asyncio.Event()
-            message = marshal.dumps((ticket, *request))
+            message = marshal.dumps((ticket, folder, limits, *structs.astuple(launch)))
             self._transport.write(LENGTH.pack(len(message)) + message)
         await self._waiting[ticket].wait()
 

@@ -9,19 +9,20 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path, PurePosixPath
-from typing import TypeVar
+from typing import Literal, TypeVar
 
 from reeve.core.actions import Place
 from reeve.core.errors import ErrorKind, ReeveError
 from reeve.core.tasks import race
 from reeve.hosts import disk, spool
 from reeve.hosts.host import Command, Location, Node, Outcome, Window
-from reeve.hosts.link import Link
+from reeve.hosts.link import Launch, Link
 from reeve.hosts.shell import BASH_OPTIONS, UNATTENDED, shell_input, to_bytes
 from reeve.hosts.snapshot import Snapshot
 from reeve.hosts.spool import Spool, Witness
 
 T = TypeVar("T")
+Use = Literal["read", "list", "change", "create", "restore"]
 GRACE_S = 10.0
 SPOOL_ROOTS = ("/tmp", "/var/tmp", "/dev/shm")
 _ERROR_KINDS: dict[type, ErrorKind] = {FileNotFoundError: "not_found", PermissionError: "permission_denied"}
@@ -87,37 +88,39 @@ class LocalHost:
 
     async def stat(self, path: str) -> Node | None:
         with _explained("look at", path):
-            return disk.node(path)
+            return self._at(path, "read", disk.node)
 
     async def listing(self, path: str, limit: int) -> tuple[int, tuple[Node, ...]]:
         with _explained("list", path):
-            return await asyncio.to_thread(disk.listing, path, limit)
+            return await asyncio.to_thread(self._at, path, "list", lambda at: disk.listing(at, limit))
 
     async def read(self, path: str, *, line: int = 1, behind: int = 0, ahead: int) -> Window:
         abandoned = threading.Event()
         try:
             with _explained("read", path):
-                return await asyncio.to_thread(disk.read, path, line, behind, ahead, abandoned)
+                return await asyncio.to_thread(
+                    self._at, path, "read", lambda at: disk.read(at, line, behind, ahead, abandoned)
+                )
         finally:
             abandoned.set()
 
     async def snapshot(self, path: str) -> Snapshot:
         with _explained("look at", path):
-            return await self._in_order(lambda: disk.snapshot(path, self._reeve_home))
+            return await self._in_order(path, "change", lambda at: disk.snapshot(at, self._reeve_home))
 
     async def write(self, path: str, data: bytes) -> None:
         with _explained("write", path):
-            await self._in_order(lambda: disk.write(path, data))
+            await self._in_order(path, "create", lambda at: disk.write(at, data))
 
     async def remove(self, path: str) -> None:
         with _explained("remove all of", path):
-            await self._in_order(lambda: disk.remove(path))
+            await self._in_order(path, "change", disk.remove)
 
     async def restore(self, path: str, snapshot: Snapshot) -> None:
         if snapshot.unkept:
             raise ReeveError("failed_precondition", f"Cannot restore {path}: no copy was kept, as {snapshot.unkept}.")
         with _explained("restore", path):
-            await self._in_order(lambda: disk.restore(path, snapshot))
+            await self._in_order(path, "restore", lambda at: disk.restore(at, snapshot))
 
     async def close(self) -> None:
         while self._unused:
@@ -128,6 +131,16 @@ class LocalHost:
             await self._link.close()
         await asyncio.to_thread(self._changes.shutdown)
 
+    def _launch(self, command: Command, attempt: Witness) -> Launch:
+        """How a command is started. This and `_at` are where a sandbox steps in."""
+        cwd = command.cwd or self._cwd
+        env = {**self._env, **UNATTENDED, "PWD": cwd}
+        return Launch([self._bash, *BASH_OPTIONS], env, cwd, shell_input(command.script))
+
+    def _at(self, path: str, use: Use, work: Callable[[str], T]) -> T:
+        """Every touch of a file passes here."""
+        return work(path)
+
     def _hold(self, attempt: Witness) -> Spool:
         with _explained("start", "the command"):
             if attempt.folder not in self._open:
@@ -135,15 +148,13 @@ class LocalHost:
         return self._open[attempt.folder]
 
     async def _submit(self, command: Command, attempt: Witness) -> None:
-        cwd = command.cwd or self._cwd
-        env = {**self._env, **UNATTENDED, "PWD": cwd}
-        request = ([self._bash, *BASH_OPTIONS], env, cwd, shell_input(command.script))
+        launch = self._launch(command, attempt)
         self._unused.discard(attempt)
         with _explained("start", "the command"):
             # A request can be sent to a supervisor that has just died. The claim makes it safe to send again.
             for _ in range(2):
                 link = await self._supervisor()
-                await link.submit(attempt.ticket.encode(), attempt.folder, *request, (command.timeout_s, self._grace_s))
+                await link.submit(attempt.ticket.encode(), attempt.folder, (command.timeout_s, self._grace_s), launch)
                 if link.alive:
                     break
 
@@ -165,8 +176,8 @@ class LocalHost:
                 self._link = await Link.start()
             return self._link
 
-    async def _in_order(self, work: Callable[[], T]) -> T:
-        return await asyncio.wrap_future(self._changes.submit(work))
+    async def _in_order(self, path: str, use: Use, work: Callable[[str], T]) -> T:
+        return await asyncio.wrap_future(self._changes.submit(self._at, path, use, work))
 
     @cached_property
     def _bash(self) -> str:

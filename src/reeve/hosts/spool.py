@@ -21,6 +21,7 @@ from reeve.core.errors import ReeveError
 from reeve.hosts.host import Capture, Outcome
 from reeve.hosts.supervisor import HEADER, OFFSETS, TICKET_BYTES, bare_header, open_folder, open_spool, try_lock
 
+_PREFIX = "reeve-"
 _LOCK_CHECK_S = 0.02
 _START_CHECK_S = 0.002
 _GLANCES = 20
@@ -41,6 +42,10 @@ class Witness(Struct, frozen=True):
     def __str__(self) -> str:
         return f"{self.boot} {self.ticket} {self.folder}"
 
+    @property
+    def call_id(self) -> str:
+        return os.path.basename(self.folder).removeprefix(_PREFIX)
+
     @classmethod
     def parse(cls, text: str) -> "Witness":
         boot, _, rest = text.partition(" ")
@@ -52,7 +57,7 @@ def prepare(call_id: str, roots: Iterable[str]) -> Witness:
     """Make a spool under the first root that will take one: a full disk is just when commands are needed."""
     ticket, faults = os.urandom(TICKET_BYTES // 2).hex(), []
     for root in roots:
-        folder = os.path.join(root, f"reeve-{call_id}")
+        folder = os.path.join(root, _PREFIX + call_id)
         try:
             _make_ready(folder, ticket.encode())
         except OSError as error:
@@ -98,7 +103,7 @@ def withdraw(attempt: Witness) -> None:
 def remove(folder: str) -> None:
     with suppress(OSError):
         inside = open_folder(folder)
-        for name in ("record", "stop"):
+        for name in os.listdir(inside):
             with suppress(OSError):
                 os.unlink(name, dir_fd=inside)
         os.close(inside)

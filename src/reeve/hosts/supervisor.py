@@ -123,10 +123,14 @@ class Run:
         self._report(b"started")
         return True
 
-    def start(self, argv: list[str], env: dict[str, str], cwd: str, script: bytes, limits: tuple[float, float]) -> None:
+    def start(
+        self, limits: tuple[float, float], argv: list[str], env: dict[str, str], cwd: str, script: bytes, lifeline: str
+    ) -> None:
         self.deadline, self.grace_s = time.monotonic() + limits[0], limits[1]
         try:
             (stdin, feed), (out, stdout), (err, stderr) = self._pipe(), self._pipe(), self._pipe()
+            if lifeline:
+                self.descriptors.add(os.open(lifeline, os.O_WRONLY | os.O_NONBLOCK))
             os.chdir(cwd)
             self.pid = spawn(argv, env, stdin, stdout, stderr)
         except OSError as error:
