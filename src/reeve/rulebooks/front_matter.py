@@ -53,12 +53,19 @@ def _load(text: str, source: object) -> object:
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
         began = f" {error.context} from line {error.context_mark.line + 1}" if error.context_mark else ""
-        hint = "" if isinstance(error, _Refused) else f". If a value has `: ` or starts with a symbol: {_QUOTE_IT}"
+        hint = "" if isinstance(error, _Refused) else f". {_likely_cause(text)}"
         raise ConfigError(f"{source}, line {line}: {error.problem}{began}{hint}") from None
     except yaml.reader.ReaderError as error:
         line = text.encode()[: error.position].count(b"\n") + 1
         raise ConfigError(f"{source}, line {line}: {error.reason}. Remove the character.") from None
     return values[0] if len(values) == 1 else values or {}
+
+
+def _likely_cause(text: str) -> str:
+    if odd := re.search(r"(?m)^ *[\t\xa0]|[:-]\xa0", text):
+        line = text.count("\n", 0, odd.end()) + 1
+        return f"Line {line} has a tab or a no-break space where YAML needs a plain space."
+    return "If a value holds `: ` or starts with a symbol, put it in quotes."
 
 
 class _Refused(yaml.MarkedYAMLError):

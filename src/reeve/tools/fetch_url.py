@@ -1,6 +1,7 @@
 """The tool that reads a web address. It changes nothing, but whatever is in the URL leaves this machine."""
 
 import asyncio
+import re
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from typing import TYPE_CHECKING, ClassVar, Literal
@@ -124,7 +125,7 @@ def _parse(text: str) -> "URL":
 
     with suppress(httpx2.InvalidURL, UnicodeError):
         url = httpx2.URL(text.strip())
-        if url.scheme in _PORTS and url.host and url.port != 0 and 0 < _port(url) < 1 << 16:
+        if url.scheme in _PORTS and re.fullmatch(r"[\w.:-]+", _host(url)) and 0 < _port(url) < 1 << 16:
             return url
     raise ReeveError("invalid_argument", "That is not an http or https URL. Write it like https://example.com/page.")
 
@@ -135,7 +136,7 @@ def _host(url: "URL") -> str:
 
 
 def _port(url: "URL") -> int:
-    return url.port or _PORTS[url.scheme]
+    return _PORTS[url.scheme] if url.port is None else url.port
 
 
 def _is_same_site(old: "URL", new: "URL") -> bool:
