@@ -14,6 +14,7 @@ from reeve.core.config import load_config
 from reeve.core.errors import ReeveError
 from reeve.core.home import Home
 from reeve.core.ids import new_id
+from reeve.hosts import sandbox
 from reeve.hosts.host import Command
 from reeve.hosts.hosts import Hosts
 from reeve.journal.database import damaged
@@ -32,7 +33,7 @@ class Finding(Struct, frozen=True):
 @click.command()
 @json_option
 def doctor(as_json: bool) -> int:
-    """Check the config, policy, journal, shell and model, and say how to mend what is wrong."""
+    """Check the config, policy, journal, shell, sandbox and model, and say how to mend what is wrong."""
     findings = asyncio.run(_Examination().run())
     healthy = all(finding.ok for finding in findings)
     if as_json:
@@ -52,6 +53,8 @@ class _Examination:
             ready = [await self._try(check) for check in (self.config, self.policy, self.journal)]
             await self._try(self.disk)
             await self._try(self.shell)
+            if ready[0] and load_config(self._home.config).profile("default").sandbox != "off":
+                ready.append(await self._try(self.sandbox))
             if all(ready):
                 await self._try(self.model)
         return self._findings
@@ -102,6 +105,12 @@ class _Examination:
                 "unavailable", f"A command could not run ({outcome.fault or outcome.ending}). Install bash."
             )
         return f"bash {outcome.stdout.head.decode(errors='replace').strip()} runs under the supervisor"
+
+    async def sandbox(self) -> str:
+        profile = load_config(self._home.config).profile("default")
+        await sandbox.check(profile, os.getcwd(), os.environ, self._home)
+        reach = ", ".join(profile.sandbox_network) or "no address"
+        return f"{profile.sandbox} holds under {profile.sandbox_runtime}; commands may reach {reach}"
 
     async def model(self) -> str:
         settings = await self._runtime.settings(os.getcwd(), None, {})

@@ -154,6 +154,14 @@ class EditKept(_Event, frozen=True):
     edit: str  # a sealed blob
 
 
+class EgressRefused(_Event, frozen=True):
+    """The sandbox kept a command from a destination that its allowlist does not name."""
+
+    call_id: str
+    host: str
+    port: int
+
+
 class CallFinished(_Event, frozen=True):
     call_id: str
     status: CallStatus
@@ -216,6 +224,7 @@ Event = (
     | InteractionSettled
     | CallStarted
     | EditKept
+    | EgressRefused
     | CallFinished
     | ThreadMarked
     | ThreadPruned

@@ -154,7 +154,7 @@ class Spool:
                 break
             await asyncio.sleep(_START_CHECK_S)
         else:
-            streams = tuple(Capture(stream.head, stream.gap + len(stream.tail)) for stream in streams)
+            streams = tuple(map(_without_tail, streams))
         return Outcome(ending="running", stdout=streams[0], stderr=streams[1])
 
     async def settle(self, attempt: Witness, *, stop: bool) -> Outcome | None:
@@ -189,7 +189,7 @@ class Spool:
         stdout, stderr = self._captures(header)
         if state == b"started":
             fault = "its supervisor died, and it may still be running" + (f" as process group {group}" if group else "")
-            return Outcome(ending="unknown", fault=fault, stdout=stdout, stderr=stderr)
+            return Outcome(ending="unknown", fault=fault, stdout=_without_tail(stdout), stderr=_without_tail(stderr))
         fault = os.strerror(errno) if errno else ""
         if fault and state != b"unstarted":
             fault = f"{fault} in {os.path.dirname(self.folder)}" if stdout.gap or stderr.gap else ""
@@ -201,6 +201,10 @@ class Spool:
 
     def _capture(self, offset: int, head: int, gap: int, tail: int) -> Capture:
         return Capture(os.pread(self.record, head, offset), gap, os.pread(self.record, tail, offset + head))
+
+
+def _without_tail(stream: Capture) -> Capture:
+    return Capture(stream.head, stream.gap + len(stream.tail))
 
 
 @cache

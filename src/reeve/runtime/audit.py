@@ -7,7 +7,7 @@ from typing import Literal
 from msgspec import Struct
 
 from reeve.core import events as ev
-from reeve.core.actions import Decision, Effect
+from reeve.core.actions import LOCAL, Decision, Effect
 from reeve.journal.chain import SYSTEM
 from reeve.journal.reader import OPEN, Reader
 from reeve.journal.state import CallState, ThreadState
@@ -70,8 +70,13 @@ def shown_records(journal: Reader, thread_id: str) -> Iterator[ev.Record]:
 def _entries(journal: Reader, wanted: Filter) -> Iterator[Entry]:
     for row in journal.threads():
         if wanted.thread_id in (None, row.id) and (row.updated_at >= wanted.since or row.status in OPEN):
-            thread = ThreadState(row.id, shown_records(journal, row.id))
+            thread, refusals = ThreadState(row.id), dict[ev.EgressRefused, str]()
+            for record in shown_records(journal, row.id):
+                thread.apply(record)
+                if isinstance(record.event, ev.EgressRefused):  # each driver that looks at a job reports them anew
+                    refusals.setdefault(record.event, record.at)
             yield from (_call(thread, call, call.judged) for call in thread.calls.values() if call.judged)
+            yield from (_refusal(thread, refused, at) for refused, at in refusals.items())
     for record in journal.records(SYSTEM):
         if operation := _operation(record.event):
             action, title, user = operation
@@ -95,6 +100,22 @@ def _call(thread: ThreadState, call: CallState, judged: ev.CallJudged) -> Entry:
         policy=judged.verdict.policy,
         answered_by=call.interaction.answered_by if call.interaction else None,
         exit_status=call.finished.exit_status if call.finished else None,
+    )
+
+
+def _refusal(thread: ThreadState, refused: ev.EgressRefused, at: str) -> Entry:
+    return Entry(
+        at=at,
+        user=thread.turns[thread.calls[refused.call_id].turn_id].queued.by,
+        action="connect",
+        title=f"connect to {refused.host}:{refused.port}",
+        outcome="denied",
+        thread_id=thread.id,
+        call_id=refused.call_id,
+        hosts=(LOCAL,),
+        decision="deny",
+        rule="sandbox_network",
+        reason="The sandbox's allowlist does not name this destination.",
     )
 
 

@@ -4,12 +4,13 @@ import asyncio
 import os
 from collections.abc import Callable
 from contextlib import aclosing, suppress
+from functools import partial
 
 from reeve.agents.turn import Agent, Turn
 from reeve.context.read_rulebook import ReadRulebook
 from reeve.core.clock import seconds
 from reeve.core.errors import JournalError, ReeveError
-from reeve.core.events import Failure, InterruptRequested, Record, TurnEnded, TurnStarted
+from reeve.core.events import EgressRefused, Failure, InterruptRequested, Record, TurnEnded, TurnStarted
 from reeve.core.tasks import race
 from reeve.gate.ask_user import AskUser
 from reeve.gate.asking import Asking, OnAsk, Parked
@@ -17,6 +18,7 @@ from reeve.gate.gate import Gate, Interrupted
 from reeve.gate.generate_secret import GenerateSecret
 from reeve.gate.outcomes import Outcomes
 from reeve.gate.review import Reviewer
+from reeve.hosts.sandbox import SandboxedHost, allows
 from reeve.journal.log import ThreadLog
 from reeve.journal.state import TurnState
 from reeve.runtime.orientation import rulebooks_of, turn_context
@@ -46,7 +48,9 @@ class _Driver:
         cwd, env = thread.started.cwd, store.environment(thread.environment)
         self._redaction = store.redaction(thread.id, cwd, env, privacy=profile.privacy, stage=log.stage)
         self._watcher = watcher
-        self._hosts = store.hosts(cwd, env | {THREAD_VARIABLE: thread.id})
+        marked, confined = env | {THREAD_VARIABLE: thread.id}, profile.sandbox != "off"
+        sandbox = SandboxedHost(profile, cwd, marked, store.home, self._note_refusal) if confined else None
+        self._hosts = store.hosts(cwd, marked, sandbox)
         situation = store.situation(cwd, env, profile, turn.queued.by, self._redaction)
         asking = Asking(log, on_ask)
         rulebooks = rulebooks_of(store, profile)
@@ -56,7 +60,7 @@ class _Driver:
             AskUser(asking, self._redaction),
             GenerateSecret(self._redaction),
             ReadRulebook(rulebooks),
-            FetchUrl(env, self._redaction.mask),
+            FetchUrl(env, self._redaction.mask, partial(allows, profile.sandbox_network) if confined else None),
         ]
         reviewer = Reviewer(tools, store.warden, situation, self._redaction, log, store.keys.digest, rulebooks)
         self._gate = Gate(log, reviewer, asking, self._redaction, Outcomes(log, store.vault, self._redaction))
@@ -123,6 +127,9 @@ class _Driver:
         thread, profile = self._log.state, self._turn.queued.profile
         env = self._store.environment(thread.environment)
         return await turn_context(self._store, thread, thread.started.cwd, env, profile, self._redaction)
+
+    def _note_refusal(self, call_id: str, host: str, port: int) -> None:
+        self._log.stage(EgressRefused(call_id, self._redaction.mask(host), port))
 
     def _output(self, output_id: str) -> str:
         if blob := self._log.state.outputs.get(output_id):

@@ -19,6 +19,7 @@ from reeve.core.home import Home
 from reeve.core.ids import new_id
 from reeve.gate.asking import OnAsk
 from reeve.gate.outcomes import cut_for_model
+from reeve.hosts import sandbox
 from reeve.journal.journal import POLL_SECONDS
 from reeve.journal.reader import OPEN
 from reeve.journal.state import ThreadState
@@ -72,7 +73,7 @@ class Runtime:
         if profile.agent != "builtin":
             raise ConfigError(f"There is no agent `{profile.agent}`. The only one is `builtin`.")
         if profile.sandbox != "off":
-            raise ReeveError("unsupported", "This Reeve has no sandbox, so nothing was run.")
+            await sandbox.check(profile, cwd, self.store.without_keys(self._env), self._home)
         for secret in profile.secrets:
             self.store.vault.named(secret)
         if profile.model is None:

@@ -65,6 +65,9 @@ def _call_blocks(event: ev.Event, at: str, titles: dict[str, str]) -> Iterator[s
         case ev.InteractionSettled():
             yield f"{at} **Request `{event.interaction_id}` was {event.status} by {_code(event.by)}**"
             yield from _fenced(event.answer.words)
+        case ev.EgressRefused():
+            destination = _code(f"{event.host}:{event.port}")
+            yield f"{at} {titles.get(event.call_id, 'A call')}: **the sandbox denied a connection** to {destination}"
         case ev.CallFinished():
             yield f"{at} {titles.get(event.call_id, 'A call')} ended: **{event.status}**"
             yield from _fenced(event.text)
