@@ -92,7 +92,7 @@ class Server:
         return f"[hosts.{self.name}]\n" + "".join(f"{key} = {json.dumps(value)}\n" for key, value in keys.items())
 
     def logins(self):
-        return self.log.read_text().count("Accepted ")
+        return self.log.read_text().count("Accepted p")  # publickey or password
 
     def connections(self):
         listing = subprocess.check_output(["ps", "-A", "-o", "pid=,ppid="], text=True)

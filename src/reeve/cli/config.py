@@ -1,22 +1,19 @@
 """`reeve config`."""
 
-import fcntl
 import os
-import tempfile
 import tomllib
 from collections.abc import Callable, MutableMapping
-from pathlib import Path
 from typing import Any
 
 import click
 import msgspec
 import tomlkit
-from tomlkit.exceptions import TOMLKitError
 
+from reeve.cli.config_file import edit_config
 from reeve.cli.opening import open_redactor
 from reeve.cli.output import emit, json_option, say, warn
 from reeve.core import tomlfile
-from reeve.core.config import load_config, parse_config
+from reeve.core.config import load_config
 from reeve.core.errors import ConfigError
 from reeve.core.home import Home
 
@@ -105,29 +102,15 @@ def unset(key: str, as_json: bool) -> None:
 
 
 def _edit(key: str, change: Callable[[MutableMapping[str, Any], str], None], *, check: bool = True) -> None:
-    """The file changes whole or not at all, and two edits at once both land."""
-    home = Home()
-    home.create()
-    folder = os.open(home.path, os.O_RDONLY)
-    try:
-        fcntl.flock(folder, fcntl.LOCK_EX)
-        text = tomlfile.read_text(home.config)
-        tomlfile.parse(text, home.config)
-        document = tomlkit.parse(text.replace("\r\n", "\n"))
+    def change_key(document: tomlkit.TOMLDocument) -> None:
         *tables, name = _key_parts(key)
         table: Any = document
         for part in tables:
             if not isinstance(table := table.setdefault(part, {}), MutableMapping):
                 raise ConfigError(f"`{part}` in {key} is a value, not a table.")
         change(table, name)
-        edited = tomlkit.dumps(document)
-        if check:
-            parse_config(edited, f"{home.config} was not changed")
-        _replace(home.config.resolve(), edited.replace("\n", "\r\n") if "\r\n" in text else edited)
-    except (TOMLKitError, UnicodeError) as error:
-        raise ConfigError(f"Cannot change {key} in {home.config}: {error}.") from None
-    finally:
-        os.close(folder)
+
+    edit_config(key, change_key, check=check)
 
 
 def _key_parts(key: str) -> list[str]:
@@ -136,14 +119,3 @@ def _key_parts(key: str) -> list[str]:
         name, node = next(iter(node.items()))
         parts.append(name)
     return parts or [key]
-
-
-def _replace(target: Path, text: str) -> None:
-    with tempfile.TemporaryDirectory(dir=target.parent) as folder:
-        draft = Path(folder, target.name)
-        with draft.open("wb") as file:
-            os.fchmod(file.fileno(), target.stat().st_mode if target.exists() else 0o600)
-            file.write(text.encode())
-            file.flush()
-            os.fsync(file.fileno())
-        draft.replace(target)

@@ -3,8 +3,10 @@
 import asyncio
 import os
 import re
+import resource
 from collections import defaultdict
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -124,6 +126,7 @@ class Hosts:
             ssh = Ssh(name, entry, self._env, cwd, partial(self._password, entry.password_secret), self._doors)
             pool = Pool(name, ssh, entry.max_channels, partial(self._password, entry.become_password_secret))
             self._machines[name, entry] = _Machine(pool, ssh)
+            _allow_open_files(200 + 8 * len(self._machines))
         return self._machines[name, entry]
 
     def _host(self, machine: _Machine, place: Place, env: Mapping[str, str], private: str | None = None) -> Host:
@@ -164,6 +167,14 @@ def as_written(path: str) -> Location:
 
 def _machine_name(destination: str) -> str:
     return destination.rpartition("@")[2].lower()
+
+
+def _allow_open_files(count: int) -> None:
+    """Each connection holds a few, and the usual soft limits, 256 and 1024, are too low for a large group."""
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    if 0 <= soft < count:
+        with suppress(ValueError, OSError):
+            resource.setrlimit(resource.RLIMIT_NOFILE, (min(count, hard) if hard >= 0 else count, hard))
 
 
 async def _close(machine: _Machine) -> None:

@@ -66,8 +66,9 @@ report() {
     for key in code group lost; do noted $key; field "$REPLY"; done
     [[ $state != gone && ($state != running || $1 == yes) ]] || return 0
     for segment in "$spool/$n".{out,err}.*; do
-        # A running command may have moved on from this segment since the list was made.
-        { field "${segment##*/}"; cat <&5; field; } 2>/dev/null 5<"$segment"
+        field "${segment##*/}"
+        copy_text "$segment" || cat -- "$segment" # a running command may have dropped it since the list was made
+        field
     done
     return 0
 }
@@ -170,7 +171,7 @@ peek() {
 
 release() {
     local spool=$1 n=$2
-    is_ours && rm -f -- "$spool/$n".*
+    is_ours && exec rm -f -- "$spool/$n".*
 }
 
 # tidy SPOOL...: remove those that keep nothing.

@@ -87,14 +87,12 @@ walk() {
 
 # contents LIMIT SIZE PATH [SIZE PATH]...
 contents() {
-    local limit=$1 next text
+    local limit=$1 next
     local -a words=("$@")
     for ((next = 1; next < ${#words[@]}; next += 2)); do
         local size=${words[next]} path=${words[next + 1]}
-        # Most files are short text, which the shell can copy without starting a program.
-        if ((size > 0 && size < 65536)) && [[ -f $path && -r $path ]] && ! IFS= read -r -d '' -n 65536 text <"$path"; then
-            printf %s "$text"
-        else
+        # The kernel's files claim to be empty, and some of them wait.
+        if ! { ((size)) && copy_text "$path"; }; then
             bytes "$path" 0 | head -c "$limit"
             [[ ${PIPESTATUS[0]} != 1 ]] || return
         fi

@@ -5,8 +5,8 @@
 # Here-documents and here-strings are never used, since bash may put them on disk.
 
 set +aeu
+unset CDPATH GLOBIGNORE # which also turns dotglob off
 shopt -s nullglob dotglob
-unset CDPATH GLOBIGNORE
 own_locale=${LC_ALL-}
 export LC_ALL=C
 exec 2>/dev/null
@@ -20,6 +20,12 @@ serve() {
 field() { printf '%s%s,' "${1-}" "$mark"; }
 
 fail() { echo "$1" >&2; exit 1; }
+
+# Most files are short text, which the shell can copy without starting a program. This fails on any other.
+copy_text() {
+    local text
+    [[ -f $1 && -r $1 ]] && ! IFS= read -r -d '' -n 16384 text <"$1" && printf %s "$text"
+}
 
 # Asked once on each channel.
 hello() {

@@ -5,7 +5,7 @@ import os
 import socket
 import subprocess
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 
 from reeve.core.errors import ReeveError
 
@@ -29,21 +29,23 @@ class Wire:
 
     @classmethod
     async def start(cls, argv: Sequence[str], env: Mapping[str, str], cwd: str) -> "Wire":
-        (ours, theirs), (stderr, their_stderr) = socket.socketpair(), os.pipe()
-        try:
-            # In a session of its own it has no terminal to prompt on, and Ctrl-C does not reach it.
-            process = subprocess.Popen(  # noqa: ASYNC220
-                argv, stdin=theirs, stdout=theirs, stderr=their_stderr, env=env, cwd=cwd, start_new_session=True
-            )
-        except OSError as error:
-            ours.close()
-            os.close(stderr)
-            raise ReeveError("unavailable", f"Cannot start {argv[0]}: {error.strerror}.") from None
-        finally:
-            theirs.close()
-            os.close(their_stderr)
+        with ExitStack() as theirs, ExitStack() as ours:
+            try:
+                near, far = socket.socketpair()
+                ours.enter_context(near)
+                stream = theirs.enter_context(far).fileno()
+                stderr, complaints = os.pipe()
+                ours.callback(os.close, stderr)
+                theirs.callback(os.close, complaints)
+                # In a session of its own it has no terminal to prompt on, and Ctrl-C does not reach it.
+                process = subprocess.Popen(  # noqa: ASYNC220
+                    argv, stdin=stream, stdout=stream, stderr=complaints, env=env, cwd=cwd, start_new_session=True
+                )
+            except OSError as error:
+                raise ReeveError("unavailable", f"Cannot start {argv[0]}: {error.strerror}.") from None
+            ours.pop_all()
         wire = cls(process, stderr)
-        wire._reader, wire._writer = await asyncio.open_unix_connection(sock=ours, limit=MAX_REPLY_BYTES)
+        wire._reader, wire._writer = await asyncio.open_unix_connection(sock=near, limit=MAX_REPLY_BYTES)
         os.set_blocking(stderr, False)
         asyncio.get_running_loop().add_reader(stderr, wire._listen)
         return wire

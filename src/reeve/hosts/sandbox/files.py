@@ -17,18 +17,19 @@ def confined(layout: Layout, path: str, use: Use) -> Iterator[str]:
     path = os.path.normpath(os.path.join(os.path.realpath(os.path.dirname(path)), os.path.basename(path)))
     layout.require(path, change=use not in ("read", "list"))
     with ExitStack() as stack:
-        if sys.platform == "linux":
-            if os.geteuid() == 0:
-                stack.enter_context(_without_capabilities())
-            if use != "restore":  # which may have to remove the parents, too
-                path = stack.enter_context(_pinned(path, use))
+        if sys.platform == "linux" and os.geteuid() == 0:
+            stack.enter_context(_without_capabilities())
+        if use != "restore":  # which may have to remove the parents, too
+            path = stack.enter_context(_pinned(path, use))
         yield path
 
 
 @contextmanager
 def _pinned(path: str, use: Use) -> Iterator[str]:
     """A name that goes through the open parent, since a running command may swap any folder for a link."""
-    assert sys.platform == "linux"
+    if sys.platform != "linux":  # only /proc gives such a name
+        yield path
+        return
     *folders, name = [*filter(None, path.split("/")), *(["."] if use == "list" or path == "/" else [])]
     parent = os.open("/", os.O_PATH)
     try:
