@@ -1,7 +1,5 @@
 """Inference with the user's own keys, or with a model on this machine."""
 
-import getpass
-import os
 import shutil
 from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING
@@ -12,6 +10,7 @@ from reeve.backends.backend import Account, Rulebooks, Spend
 from reeve.core.config import Config, Provider
 from reeve.core.conversation import Completion, ModelInfo, Progress, Request, Usage
 from reeve.core.errors import ConfigError, ReeveError
+from reeve.core.home import current_user
 from reeve.models import prices
 from reeve.models.failures import Patience
 from reeve.models.providers import EMBEDDED, OLLAMA, Endpoint, find_endpoint, key_in_reach, presets, split_model
@@ -87,7 +86,7 @@ class LocalBackend:
     async def account(self) -> Account:
         days = tuple(Spend(*row) for row in self._spending())
         total = sum((day.usage for day in days), Usage())
-        return Account(backend="local", user=_user(), tier="local", usage=total, days=days)
+        return Account(backend="local", user=current_user(), tier="local", usage=total, days=days)
 
     async def close(self) -> None:
         if self._served_models:
@@ -150,10 +149,3 @@ def _ways_to_get_a_model() -> str:
         "  - Try a small model: run `pip install '.[local]'` in Reeve's checkout, then add --model local.\n"
         "  - Describe any other server in a [providers.NAME] table of config.toml, then add --model NAME/MODEL."
     )
-
-
-def _user() -> str:
-    try:
-        return getpass.getuser()
-    except (KeyError, OSError):  # a container may run as an id that has no name
-        return str(os.getuid())
