@@ -22,6 +22,11 @@ def sh(command, **more):
     return call("run_command", command=command, **more)
 
 
+def plan(*steps, title="The plan"):
+    written = [{"tool": tool, "arguments": arguments} for step in steps for tool, arguments in step.calls]
+    return call("propose_plan", title=title, steps=written)
+
+
 def fake_token(seed=1):
     return "ghp_" + "".join(random.Random(seed).choices(string.ascii_letters + string.digits, k=36))
 

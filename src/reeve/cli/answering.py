@@ -57,16 +57,18 @@ def _settle(
     interaction_id: str, write: Callable[[Interactions], Awaitable[Interaction]], no_resume: bool, manner: Manner
 ) -> int:
     async def work(runtime: Runtime) -> int:
-        thread_id = runtime.interactions.get(interaction_id).thread_id
+        asking = runtime.journal.turn(runtime.interactions.get(interaction_id).turn_id)
+        turn = runtime.journal.turn(asking.parent) if asking.parent else asking
+        thread_id = turn.thread_id
         before = runtime.journal.head(thread_id).seq
         interaction = await write(runtime.interactions)
         if interaction.answer and interaction.answer.option_id == "allow_always":
             for remembered in interaction.context.always:
                 warn(f"Stored: {remembered.description} `reeve warden allowed` lists such rules.", dim=True)
         if not no_resume:
-            return await follow(runtime, interaction.turn_id, manner, after=before)
+            return await follow(runtime, turn.id, manner, after=before)
         if manner.as_json:
-            emit(runtime.result(interaction.turn_id))
+            emit(runtime.result(turn.id))
         else:
             warn(f"{interaction_id} is {interaction.status}. `reeve resume {thread_id}` carries on, if needed.")
         return 0

@@ -109,7 +109,7 @@ def _watcher(runtime: Runtime, thread_id: str, manner: Manner) -> Watcher | None
     if manner.events:
         return EventStream(private=thread.is_private)
     narrator = Narrator(private=thread.is_private, announce_requests=manner.on_ask == "wait")
-    for call in thread.open_calls:
-        if judged := thread.calls[call.id].judged:
-            narrator.recall(judged)
+    for state in (thread, *map(runtime.store.state, runtime.journal.children(thread_id))):
+        for call in state.calls.values():
+            narrator.recall(call)
     return narrator

@@ -19,6 +19,7 @@ _MODULES = {
     "deny": "answering",
     "answer": "answering",
     "threads": "threads",
+    "undo": "undo",
     "hosts": "hosts",
     "warden": "warden",
     "rulebooks": "rulebooks",

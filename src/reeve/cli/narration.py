@@ -10,6 +10,7 @@ from reeve.cli.requests import EFFECT_COLOURS, describe, how_to_answer
 from reeve.core import events as ev
 from reeve.core.actions import LOCAL
 from reeve.core.text import cut
+from reeve.journal.state import CallState
 from reeve.runtime.discretion import discreet, discreet_judgement
 from reeve.runtime.watching import Watcher
 
@@ -40,6 +41,8 @@ class Narrator(Watcher):
         self._private, self._announce_requests = private, announce_requests
         self._previewed = ""
         self._calls: dict[str, ev.CallJudged] = {}
+        self._folded: set[str] = set()  # the steps of a read across a group, which is shown once, as a whole
+        self._unfolded: set[str] = set()  # the other calls that have steps, which are shown as they go
         self._announced = ""  # the call whose heading was printed last
 
     def text(self, delta: str) -> None:
@@ -56,8 +59,13 @@ class Narrator(Watcher):
                 self._say(event.reply.text)
             case ev.CallJudged():
                 self._calls[event.call_id] = event
+            case ev.CallStarted() | ev.CallFinished() if event.call_id in self._folded:
+                pass
             case ev.CallStarted():
+                self._note_steps(event)
                 self._announce(event.call_id)
+            case ev.CallFinished(status="cancelled") if event.call_id not in self._calls:
+                pass  # a step that was never reached
             case ev.CallFinished():
                 self._announce(event.call_id)
                 self._show_result(event)
@@ -73,9 +81,18 @@ class Narrator(Watcher):
             case ev.TurnEnded():
                 self._end_preview()
 
-    def recall(self, judged: ev.CallJudged) -> None:
-        """Learn of a call that was judged before the watching began."""
-        self._calls[judged.call_id] = discreet_judgement(judged) if self._private else judged
+    def recall(self, call: CallState) -> None:
+        """Learn of a call that was made before the watching began."""
+        if call.judged:
+            self._calls[call.call.id] = discreet_judgement(call.judged) if self._private else call.judged
+        if call.started:
+            self._note_steps(call.started)
+
+    def _note_steps(self, started: ev.CallStarted) -> None:
+        if started.steps and started.steps[0].lane and self._calls[started.call_id].verdict.effect == "read":
+            self._folded |= {step.call.id for step in started.steps}
+        elif started.steps:
+            self._unfolded.add(started.call_id)
 
     def _aside(self, text: str, **style: Any) -> None:
         click.echo(styled(text, **style), err=self._aside_to_stderr)
@@ -99,6 +116,8 @@ class Narrator(Watcher):
 
     def _show_result(self, finished: ev.CallFinished) -> None:
         lines = finished.text.split("\n")
+        if finished.call_id in self._unfolded:
+            del lines[1:]
         if finished.exit_status == 0:
             del lines[0]  # "exit status 0" goes without saying
         if len(lines) > SHOWN_LINES + 1:
@@ -127,6 +146,8 @@ class Replay(Narrator):
                 queued = self._prompts[event.turn_id]
                 self._aside(f"\n{queued.turn_id}, {moment(record.at)}, {queued.by}, {queued.profile.model}", dim=True)
                 self._aside("> " + cut(queued.prompt or "(carry on)", 2000).replace("\n", "\n> "), bold=True)
+            case ev.EditUndone():
+                self._aside(f"{event.by} undid the edit of {event.path}.", dim=True)
             case ev.InteractionOpened(interaction):
                 self._aside(f"{interaction.id} asks: {interaction.title}", dim=True)
             case ev.TurnEnded():

@@ -98,21 +98,17 @@ def steer(thread: str, text: str, as_json: bool) -> None:
 @thread_argument
 @json_option
 def stop(thread: str, as_json: bool) -> None:
-    """Interrupt the turn and any queued after it, and wait until its command has stopped."""
+    """Interrupt the turn and any queued after it, and wait until its commands and jobs have stopped."""
 
     async def work(runtime: "Runtime") -> None:
         thread_id = runtime.journal.thread(thread).id
-        turns = [turn.id for turn in runtime.journal.turns(thread_id) if turn.status in OPEN]
-        for turn_id in reversed(turns):
-            await runtime.interrupt(turn_id)
-        if turns:
-            await runtime.follow(turns[0], "park")
+        stopped = await runtime.stop(thread_id)
         if as_json:
             emit(_summary(runtime.journal.thread(thread_id)))
         else:
             say(
                 f"Stopped. `reeve resume {thread_id}` carries on."
-                if turns
+                if stopped
                 else f"Nothing was under way in {thread_id}."
             )
 

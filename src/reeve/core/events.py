@@ -10,7 +10,7 @@ from msgspec import Struct, structs
 
 from reeve.core.actions import Verdict
 from reeve.core.config import Profile
-from reeve.core.conversation import Message, Reply, Usage
+from reeve.core.conversation import Call, Message, Reply, Usage
 from reeve.core.errors import ErrorKind
 from reeve.core.interactions import Answer, Interaction, InteractionStatus, Remembered
 
@@ -64,6 +64,7 @@ class TurnQueued(_Event, frozen=True):
     profile: Profile  # what the setup meant at the time
     by: str
     attachment: str | None = None  # a sealed blob with all of the piped input, if the prompt holds only part
+    parent_turn: str | None = None  # the turn that delegated this one
 
 
 class TurnStarted(_Event, frozen=True):
@@ -72,7 +73,7 @@ class TurnStarted(_Event, frozen=True):
 
 
 class Steered(_Event, frozen=True):
-    turn_id: str
+    turn_id: str  # empty: whichever turn comes next
     text: str
     by: str
 
@@ -114,6 +115,15 @@ class Compacted(_Event, frozen=True):
     usage: Usage
 
 
+class DelegationEnded(_Event, frozen=True):
+    """What a child thread spent counts against the limits of the turn that started it."""
+
+    turn_id: str
+    thread_id: str
+    steps: int
+    usage: Usage
+
+
 # The path of a call
 
 
@@ -139,6 +149,15 @@ class InteractionSettled(_Event, frozen=True):
         return structs.replace(interaction, status=self.status, answer=self.answer, answered_by=self.by, updated_at=at)
 
 
+class Step(Struct, frozen=True):
+    """One of the calls that a plan, or a call to a group, is made of."""
+
+    call: Call
+    digest: str = ""  # what the approval of the whole lets it be; empty: it needs an approval of its own
+    lane: str = ""  # its host, in a group. A lane's steps run in order, and a batch's lanes together
+    batch: int = 0
+
+
 class CallStarted(_Event, frozen=True):
     """Intent. It is on disk before anything runs, so a call without it has had no effect."""
 
@@ -146,12 +165,20 @@ class CallStarted(_Event, frozen=True):
     digest: str
     approval: str | None  # the interaction that allowed it
     witness: str  # lets the tool tell "never started" from "no trace left"
+    steps: tuple[Step, ...] = ()
 
 
 class EditKept(_Event, frozen=True):
     call_id: str
     path: str
     edit: str  # a sealed blob
+
+
+class EditUndone(_Event, frozen=True):
+    call_id: str
+    path: str
+    edit: str
+    by: str
 
 
 class EgressRefused(_Event, frozen=True):
@@ -168,6 +195,11 @@ class CallFinished(_Event, frozen=True):
     text: str
     exit_status: int | None = None
     output: str | None = None  # a sealed blob with all of the text, if `text` holds only part
+    job: bool = False  # its command goes on in the background
+
+
+class JobEnded(_Event, frozen=True):
+    outcome: CallFinished
 
 
 # The system stream
@@ -219,13 +251,16 @@ Event = (
     | TurnEnded
     | Replied
     | Compacted
+    | DelegationEnded
     | CallJudged
     | InteractionOpened
     | InteractionSettled
     | CallStarted
     | EditKept
+    | EditUndone
     | EgressRefused
     | CallFinished
+    | JobEnded
     | ThreadMarked
     | ThreadPruned
     | AllowanceGranted

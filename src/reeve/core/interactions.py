@@ -64,10 +64,22 @@ class Context(Struct, frozen=True, kw_only=True):
     diff: str = ""
     cwd: str = ""
     hosts: tuple[str, ...] = ()
+    become: bool = False
     target: dict[str, str | None] = {}  # the kube context, cloud profile and so on; None: not known
     losses: tuple[str, ...] = ()
     secrets: tuple[str, ...] = ()
     always: tuple[Remembered, ...] = ()
+    plan: tuple["PlanItem", ...] = ()
+
+
+class PlanItem(Struct, frozen=True, kw_only=True):
+    """One thing that a plan or a call to a group will do, on one host or alike on several."""
+
+    step: int
+    title: str
+    effect: Effect | None  # None: it cannot be judged until it is reached
+    note: str = ""
+    context: Context
 
 
 class Interaction(Struct, frozen=True, kw_only=True):

@@ -18,8 +18,9 @@ async def race(*work: Work) -> None:
 
 
 async def _run(work: tuple[Work, ...], until: str) -> None:
-    if len(work) == 1:
-        await work[0]
+    if len(work) < 2:
+        for only in work:
+            await only
         return
     tasks = [asyncio.create_task(coroutine) for coroutine in work]
     try:

@@ -58,8 +58,10 @@ class Asking:
         await self._close(interaction_id, "rejected", "This run is unattended, and nobody can be asked.")
         return interactions[interaction_id]
 
-    async def withdraw(self, interaction_id: str, why: str = "The call or the policy has changed since.") -> None:
-        await self._close(interaction_id, "cancelled", why)
+    async def withdraw(self, call_id: str, why: str = "The call or the policy has changed since.") -> None:
+        """Cancel the call's request, if one is pending."""
+        if asked := self.latest(call_id):
+            await self._close(asked.id, "cancelled", why)
 
     async def _close(self, interaction_id: str, status: InteractionStatus, reason: str) -> None:
         if self._log.state.interactions[interaction_id].status == "pending":

@@ -4,51 +4,98 @@ import asyncio
 import glob
 import hashlib
 import hmac
+import json
 import os
-from collections.abc import Iterator, Sequence
+import posixpath
+import stat
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
 
 import msgspec
 
-from reeve.core.actions import LOCAL, Action, Part
-from reeve.core.conversation import Call
+from reeve.core.actions import LOCAL, Part
 from reeve.core.errors import ReeveError
+from reeve.hosts.rehearsal import Rehearsal
+from reeve.hosts.snapshot import Snapshot
 
 MAX_FILES = 20_000
 MAX_HASHED_BYTES = 64 << 20  # a larger file is known by its size and times
 
 
-async def bind(key: bytes, call: Call, action: Action, parts: Sequence[Part], environment: str, *, files: bool) -> str:
-    """`files`: also bind the content of the plans, manifests and scripts that the parts name."""
-    named = sorted({path for part in parts if part.place.host == LOCAL for path in part.binds}) if files else []
-    contents = await asyncio.to_thread(_contents, named) if named else []
-    facts = (call.tool, call.arguments, action.state, parts, environment, contents)
-    return hmac.digest(key, msgspec.json.encode(facts, order="deterministic"), "sha256").hex()
+def digest(key: bytes, *facts: object) -> str:
+    # Not msgspec's encoder, which refuses the file names and variables that are not UTF-8.
+    text = json.dumps(msgspec.to_builtins(facts, order="deterministic"))
+    return hmac.digest(key, text.encode(), "sha256").hex()
 
 
-def _contents(named: Sequence[str]) -> list[tuple[bytes, str]]:
-    paths = list(islice(_files(named), MAX_FILES + 1))
+async def contents(parts: Sequence[Part], hosts: Rehearsal) -> dict[str, str]:
+    """A fingerprint of each plan, manifest and script that the parts name, as it will be when they run."""
+    found: dict[str, str] = {}
+    for part in parts:
+        host = part.place.host
+        named = [path for path in part.binds if path.startswith("/")]
+        if not (named and hosts.listed(host)):
+            continue
+        if host == LOCAL:
+            roots, files = await asyncio.to_thread(_read_local, named)
+        else:
+            roots, files = await _read_remote(named, part, hosts)
+        for changed, snapshot in hosts.changes(host).items():
+            if any(_within(changed, root) or _within(root, changed) for root in roots):
+                files = {path: it for path, it in files.items() if not _within(path, changed)} | _files(
+                    changed, snapshot
+                )
+        found |= {f"{host}:{path}": fingerprint for path, fingerprint in files.items()}
+    return found
+
+
+def _within(path: str, root: str) -> bool:
+    return f"{path}/".startswith(f"{root.rstrip('/')}/")
+
+
+def _files(root: str, snapshot: Snapshot) -> dict[str, str]:
+    return {
+        posixpath.normpath(posixpath.join(root, os.fsdecode(entry.name))): hashlib.sha256(entry.data).hexdigest()
+        for entry in snapshot.entries
+        if snapshot.unkept or not stat.S_ISDIR(entry.mode)
+    }
+
+
+async def _read_remote(named: Iterable[str], part: Part, hosts: Rehearsal) -> tuple[list[str], dict[str, str]]:
+    roots, files = list[str](), dict[str, str]()
+    for path in named:
+        while glob.has_magic(path):  # all that it could match is in the folder above
+            path = posixpath.dirname(path)
+        try:
+            host = hosts.get(part.place.host, become=part.place.become)
+            roots.append(root := (await host.locate(path)).target)
+            files |= _files(root, await host.snapshot(root))
+        except ReeveError as error:
+            files[path] = error.kind
+    return roots, files
+
+
+def _read_local(named: Iterable[str]) -> tuple[list[str], dict[str, str]]:
+    matches = (match for pattern in named for match in (pattern, *glob.iglob(pattern)))
+    roots = [os.path.realpath(match) for match in islice(matches, MAX_FILES + 1)]
+    paths = list(islice(_walk(roots), MAX_FILES + 1))
     if len(paths) > MAX_FILES:
         raise ReeveError(
-            "resource_exhausted",
-            f"The command names over {MAX_FILES:,} files, too many to approve. Name a smaller folder.",
+            "resource_exhausted", f"The command names over {MAX_FILES:,} files, too many to approve. Name fewer."
         )
-    return [(os.fsencode(path), _fingerprint(path)) for path in paths]
+    return roots, {path: _fingerprint(path) for path in paths if os.path.isfile(path)}
 
 
-def _files(named: Sequence[str]) -> Iterator[str]:
-    for pattern in named:
-        for path in [pattern] if os.path.lexists(pattern) else sorted(glob.glob(pattern)):
-            yield path
-            for folder, subfolders, files in os.walk(path):
-                subfolders[:] = sorted(set(subfolders) - {".git", ".terraform"})
-                yield from (os.path.join(folder, name) for name in sorted(files))
+def _walk(roots: Iterable[str]) -> Iterator[str]:
+    for root in dict.fromkeys(roots):
+        yield root
+        for folder, subfolders, files in os.walk(root):
+            subfolders[:] = set(subfolders) - {".git", ".terraform"}
+            yield from (os.path.join(folder, name) for name in files)
 
 
 def _fingerprint(path: str) -> str:
     try:
-        if not os.path.isfile(path):
-            return os.path.realpath(path).encode(errors="surrogateescape").hex()
         status = os.stat(path)
         if status.st_size > MAX_HASHED_BYTES:
             return f"{status.st_size}:{status.st_mtime_ns}:{status.st_ctime_ns}"

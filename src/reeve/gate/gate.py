@@ -3,7 +3,7 @@
     validate -> judge -> ask -> record intent -> restore secrets -> execute -> redact -> record outcome
 
 Every call ends with exactly one stored outcome, unless the turn parks or the process dies. Then the journal says how
-far it got, and the next driver sends it down this same path.
+far it got, and the next driver sends it down this same path. So does each step of a plan or of a call to a group.
 """
 
 from collections.abc import Sequence
@@ -13,18 +13,20 @@ from msgspec import structs
 from reeve.core.conversation import Call
 from reeve.core.errors import JournalError, ReeveError
 from reeve.core.events import CallJudged, CallStarted
-from reeve.core.interactions import Interaction
 from reeve.core.tasks import together
-from reeve.gate.ask_user import AskUser
 from reeve.gate.asking import Asking, is_refused, refusal
 from reeve.gate.outcomes import Outcomes
 from reeve.gate.permission import permission_request
+from reeve.gate.planning import Plan, Planner
 from reeve.gate.redaction import Redaction
-from reeve.gate.review import Review, Reviewer
+from reeve.gate.review import Review
+from reeve.gate.steps import report, run_steps
 from reeve.journal.log import ThreadLog
+from reeve.journal.state import CallState
 from reeve.tools.tool import Result
 
 CONCURRENT_READS = 8
+_ONE_AT_A_TIME = ("ask_user", "delegate")  # their effect is a read, but they wait for people
 
 
 class Interrupted(Exception):
@@ -37,19 +39,19 @@ class _Denied(Exception):
 
 class Gate:
     def __init__(
-        self, log: ThreadLog, reviewer: Reviewer, asking: Asking, redaction: Redaction, outcomes: Outcomes
+        self, log: ThreadLog, planner: Planner, asking: Asking, redaction: Redaction, outcomes: Outcomes
     ) -> None:
-        self.tools = reviewer.specs
-        self._log, self._reviewer, self._asking = log, reviewer, asking
+        self.tools = planner.specs
+        self._log, self._calls, self._planner, self._asking = log, log.state.calls, planner, asking
         self._redaction, self._outcomes = redaction, outcomes
 
     async def settle(self, calls: Sequence[Call]) -> None:
         """Give each call its outcome, or raise `Parked`. Neighbouring reads run together, and all else in order."""
         while calls:
             reads = 0
-            while (
-                len(calls) > 1 and reads < min(len(calls), CONCURRENT_READS) and await self._is_free_read(calls[reads])
-            ):
+            for call in calls[:CONCURRENT_READS] if len(calls) > 1 else ():
+                if not await self._is_free_read(call):
+                    break
                 reads += 1
             await together(*map(self._pass, calls[: reads or 1]))
             calls = calls[reads or 1 :]
@@ -57,84 +59,104 @@ class Gate:
     async def close(self, why: str, *, stop: bool) -> None:
         """Start nothing more: cancel what is pending, and record what became of whatever had started."""
         await self._log.commit()  # a cancelled step's last write lands first
-        for call in self._log.state.open_calls:
-            if asked := self._asking.latest(call.id):
-                await self._asking.withdraw(asked.id, why)
-            if result := await self._recover(call, stop=stop):
-                await self._outcomes.record(call.id, result)
-            else:
-                await self._outcomes.record_unrun(call.id, "cancelled", f"Not run. {why}")
+        await together(*(self._close(self._calls[call.id], why, stop=stop) for call in self._log.state.open_calls))
 
     async def _pass(self, call: Call) -> None:
         try:
-            result = await self._recover(call, stop=False) or await self._execute(*await self._permit(call))
+            result = await self._resume(call) or await self._execute(*await self._permit(call))
         except _Denied as denial:
             await self._outcomes.record_unrun(call.id, "denied", f"Denied: {denial}")
         except JournalError:
             raise
         except ReeveError as error:
-            if asked := self._asking.latest(call.id):
-                await self._asking.withdraw(asked.id)
+            await self._asking.withdraw(call.id)
             await self._outcomes.record_unrun(call.id, "failed", f"Error: {error.message}")
         else:
             await self._outcomes.record(call.id, result)
 
-    async def _permit(self, call: Call) -> tuple[Review, str | None]:
+    async def _permit(self, call: Call) -> tuple[Review | Plan, str | None]:
         """Judge and ask until the call, as it is now, may run. Also gives the approval that it rests on, if any."""
         while True:
             asked = self._asking.latest(call.id)
             if asked and is_refused(asked):
                 raise _Denied(refusal(asked))
-            review = await self._review(call, asked)
-            decision = review.verdict.decision
-            fits = decision == "ask" and asked is not None and asked.digest == review.digest
+            review = await self._judge(call)
+            decision, state = review.verdict.decision, self._calls.get(call.id)
             if asked and asked.status == "pending":
-                await (self._asking.outcome(asked.id) if fits else self._asking.withdraw(asked.id))
+                still_fits = decision == "ask" and asked.digest == review.digest
+                await (self._asking.outcome(asked.id) if still_fits else self._asking.withdraw(call.id))
             elif decision == "deny":
                 raise _Denied(review.verdict.reason)
-            elif decision == "allow" or (fits and asked and asked.status == "approved"):
-                return review, asked.id if asked and asked.status == "approved" else None
+            elif (approval := state.approval_of(review.digest) if state else None) or decision == "allow":
+                return review, approval
             else:
-                request = permission_request(review, self._redaction.mask, again=asked is not None)
+                again = bool(asked or (state and state.planned and state.planned.approval and state.planned.digest))
+                request = permission_request(review, self._redaction.mask, again=again)
                 await self._asking.outcome((await self._asking.open(call.id, **request)).id)
 
-    async def _review(self, call: Call, asked: Interaction | None) -> Review:
-        review, mask = await self._reviewer.review(call), self._redaction.mask
+    async def _judge(self, call: Call) -> Review | Plan:
+        review, mask, state = await self._planner.review(call), self._redaction.mask, self._calls.get(call.id)
         verdict = structs.replace(review.verdict, reason=mask(review.verdict.reason), part=mask(review.verdict.part))
-        judged = CallJudged(call.id, call.tool, mask(review.action.title), tuple(map(mask, review.hosts)), verdict)
-        if not asked or judged != self._log.state.calls[call.id].judged:
+        judged = CallJudged(call.id, call.tool, mask(review.title), tuple(map(mask, review.hosts)), verdict)
+        if not state or judged != state.judged:
             self._log.stage(judged)
         return review
 
-    async def _execute(self, review: Review, approval: str | None) -> Result:
-        call, tool = review.call, review.tool
-        arguments = self._redaction.for_running(review.arguments, tool.takes_secrets, review.secrets)
-        witness = await tool.witness(arguments, call.id)
-        await self._log.commit(CallStarted(call.id, review.digest, approval, witness))
-        if self._log.state.turns[self._log.state.calls[call.id].turn_id].interrupt:
-            raise Interrupted
-        return await tool.run(arguments, self._outcomes.job(call.id))
+    async def _execute(self, review: Review | Plan, approval: str | None) -> Result:
+        call = review.call
+        if isinstance(review, Plan):
+            steps = tuple(planned.step for planned in review.steps)
+            await self._commit_intent(CallStarted(call.id, review.digest, approval, "", steps))
+            return await self._run_steps(self._calls[call.id])
+        arguments = self._redaction.for_running(review.arguments, review.tool.takes_secrets, review.secrets)
+        witness = await review.tool.witness(arguments, call.id)
+        await self._commit_intent(CallStarted(call.id, review.digest, approval, witness))
+        return await review.tool.run(arguments, self._outcomes.job(call.id))
 
-    async def _recover(self, call: Call, *, stop: bool) -> Result | None:
+    async def _commit_intent(self, intent: CallStarted) -> None:
+        await self._log.commit(intent)
+        if self._log.state.turns[self._calls[intent.call_id].turn_id].interrupt:
+            raise Interrupted
+
+    async def _run_steps(self, whole: CallState) -> Result:
+        await run_steps(self._log.state, whole, self._pass)
+        return await self._close_steps(whole, "An earlier step failed.", stop=False)
+
+    async def _resume(self, call: Call) -> Result | None:
+        state = self._calls.get(call.id)
+        if state and state.steps:
+            return await self._run_steps(state)
+        return await self._recover(state, stop=False) if state else None
+
+    async def _recover(self, state: CallState, *, stop: bool) -> Result | None:
         """The outcome of an earlier attempt. None if the call has certainly had no effect."""
-        state = self._log.state.calls.get(call.id)
-        if not (state and state.started):
+        if not state.started:
             return None
         try:
-            tool = self._reviewer.tools[call.tool]
-            return await tool.recover(
-                self._redaction.for_judging(call.arguments, {})[0], self._outcomes.job(call.id), stop=stop
-            )
+            arguments, _ = self._redaction.for_judging(state.call.arguments, {})
+            tool, job = self._planner.tools[state.call.tool], self._outcomes.job(state.call.id)
+            return await tool.recover(arguments, job, stop=stop)
         except JournalError:
             raise
         except ReeveError as error:
-            return Result(
-                status="unknown", summary=f"The outcome is unknown: {error.message} Look before you repeat it."
-            )
+            return Result(status="unknown", summary=f"outcome unknown: {error.message} Look before you repeat it.")
+
+    async def _close(self, state: CallState, why: str, *, stop: bool) -> None:
+        await self._asking.withdraw(state.call.id, why)
+        ending = self._close_steps(state, why, stop=stop) if state.steps else self._recover(state, stop=stop)
+        if result := await ending:
+            await self._outcomes.record(state.call.id, result)
+        else:
+            await self._outcomes.record_unrun(state.call.id, "cancelled", f"Not run. {why}")
+
+    async def _close_steps(self, whole: CallState, why: str, *, stop: bool) -> Result:
+        steps = (self._calls[step.call.id] for step in whole.steps)
+        await together(*(self._close(step, why, stop=stop) for step in steps if not step.finished))
+        return report(self._log.state, whole)
 
     async def _is_free_read(self, call: Call) -> bool:
         try:
-            verdict = (await self._reviewer.review(call)).verdict
+            verdict = (await self._planner.review(call)).verdict
         except ReeveError:
             return False
-        return verdict.effect == "read" and verdict.decision == "allow" and call.tool != AskUser.spec.name
+        return (verdict.effect, verdict.decision) == ("read", "allow") and call.tool not in _ONE_AT_A_TIME

@@ -2,7 +2,7 @@
 
 import msgspec
 
-from reeve.core.events import CallFinished, CallStatus, EditKept
+from reeve.core.events import CallFinished, CallStatus, EditKept, JobEnded
 from reeve.core.text import cut
 from reeve.gate.redaction import Redaction
 from reeve.journal.log import ThreadLog
@@ -21,29 +21,39 @@ class Outcomes:
         self._log, self._vault, self._redaction = log, vault, redaction
 
     async def record(self, call_id: str, result: Result) -> None:
+        await self._store(self._finished(call_id, result), result)
+
+    async def record_job(self, call_id: str, result: Result) -> None:
+        await self._store(JobEnded(self._finished(call_id, result)), result)
+
+    async def record_unrun(self, call_id: str, status: CallStatus, message: str) -> None:
+        await self._log.commit(CallFinished(call_id, status, cut(self._redaction.hide(message), RESULT_CHARS)))
+
+    def text_of(self, result: Result) -> str:
         pieces = [self._redaction.hide(result.summary)]
         for passage in result.passages:
             if text := self._redaction.hide(passage.text, before=passage.before, after=passage.after):
-                pieces += [f"[{passage.label}]", text] if passage.label else [text]
-        text = "\n".join(piece.removesuffix("\n") for piece in pieces if piece)
-        await self._finish(call_id, result.status, text, result.exit_status)
-        if result.release:
-            result.release()
+                pieces += [f"[{self._redaction.hide(passage.label)}]", text] if passage.label else [text]
+        return "\n".join(piece.removesuffix("\n") for piece in pieces if piece)
 
-    async def record_unrun(self, call_id: str, status: CallStatus, message: str) -> None:
-        await self._finish(call_id, status, self._redaction.hide(message), None)
+    def unseal(self, blob: str) -> str:
+        return self._vault.get(blob).decode()
 
     def job(self, call_id: str) -> "CallJob":
         return CallJob(call_id, self._log, self._vault, self._redaction)
 
-    async def _finish(self, call_id: str, status: CallStatus, text: str, exit_status: int | None) -> None:
-        whole = None
+    def _finished(self, call_id: str, result: Result) -> CallFinished:
+        text, whole = self.text_of(result), None
         if len(text) > RESULT_CHARS:
             whole, store = self._vault.put(self._log.state.id, text.encode())
             self._log.stage(store)
-        await self._log.commit(
-            CallFinished(call_id, status, cut_for_model(text, RESULT_CHARS, call_id), exit_status, whole)
-        )
+        shown = cut_for_model(text, RESULT_CHARS, call_id)
+        return CallFinished(call_id, result.status, shown, result.exit_status, whole, result.job)
+
+    async def _store(self, event: CallFinished | JobEnded, result: Result) -> None:
+        await self._log.commit(event)
+        if result.release:
+            result.release()
 
 
 class CallJob:

@@ -1,15 +1,16 @@
 """What a person is shown when a call needs their permission."""
 
-import difflib
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import msgspec
+from msgspec import structs
 
-from reeve.core.actions import Rewrite
-from reeve.core.interactions import Context, Option, Remembered
+from reeve.core.interactions import Context, Option, PlanItem, Remembered
 from reeve.core.placeholders import placeholders_in
 from reeve.core.text import shorten
+from reeve.gate.diffs import unified_diff
+from reeve.gate.planning import PLAN, Foreseen, Plan
 from reeve.gate.review import Review
 
 Mask = Callable[[str], str]
@@ -17,63 +18,82 @@ ALLOW_ONCE = Option("allow_once", "Approve", "allow_once")
 ALLOW_ALWAYS = Option("allow_always", "Always allow", "allow_always")
 REJECT_ONCE = Option("reject_once", "Deny", "reject_once")
 _CHANGED = " Asking again: its files, target or environment have changed since the last request."
-_MATCHED_LINES = 3000  # matching lines takes quadratic time, so a longer changed stretch is shown as replaced whole
 
 
-def permission_request(review: Review, mask: Mask, *, again: bool) -> dict[str, Any]:
+def permission_request(review: Review | Plan, mask: Mask, *, again: bool) -> dict[str, Any]:
     """The fields of the interaction. `again`: an earlier request for this call no longer fits it."""
+    if isinstance(review, Plan):
+        context = Context(hosts=tuple(map(mask, review.hosts)), plan=tuple(_items(review, mask)))
+    else:
+        context = structs.replace(_context(review, mask), always=_always(review, mask))
+    return {
+        "kind": "permission",
+        "title": shorten(mask(review.title), 120),
+        "effect": review.verdict.effect,
+        "digest": review.digest,
+        "context": structs.replace(context, reason=mask(review.verdict.reason) + (_CHANGED if again else "")),
+        "options": (ALLOW_ONCE, ALLOW_ALWAYS, REJECT_ONCE) if context.always else (ALLOW_ONCE, REJECT_ONCE),
+    }
+
+
+def _context(review: Review, mask: Mask) -> Context:
     parts, scripts = review.judgement.parts, review.action.scripts
-    always = tuple(Remembered(it.describe(), msgspec.to_builtins(it)) for it in review.judgement.remember)
-    if any(mask(it.description) != it.description for it in always):
-        always = ()  # a rule is stored in the clear
     command = mask(scripts[0].text) if scripts else ""
-    context = Context(
-        reason=mask(review.verdict.reason) + (_CHANGED if again else ""),
+    return Context(
         command=command,
-        diff="".join(_diff(rewrite, mask) for rewrite in review.action.rewrites),
+        diff="".join(unified_diff(rewrite, mask) for rewrite in review.action.rewrites),
         cwd=mask(scripts[0].place.cwd or "") if scripts else "",
         hosts=tuple(map(mask, review.hosts)),
+        become=bool(review.call.arguments.get("become")),
         target={key: value and mask(value) for part in parts for key, value in part.context.items() if value != ""},
         losses=tuple(dict.fromkeys(mask(part.why) for part in parts if part.effect == "destroy" and part.why)),
         secrets=tuple(
             dict.fromkeys([*review.secrets, *placeholders_in(command), *(s for p in parts for s in p.secrets)])
         ),
-        always=always,
     )
-    return {
-        "kind": "permission",
-        "title": shorten(mask(review.action.title), 120),
-        "effect": review.verdict.effect,
-        "digest": review.digest,
-        "context": context,
-        "options": (ALLOW_ONCE, ALLOW_ALWAYS, REJECT_ONCE) if always else (ALLOW_ONCE, REJECT_ONCE),
-    }
 
 
-def _diff(rewrite: Rewrite, mask: Mask) -> str:
-    """Each side is redacted whole, because a few lines of it would not show what is a secret."""
-    old, new = (_lines(mask(text or "")) for text in (rewrite.before, rewrite.after))
-    names = ["/dev/null" if text is None else mask(rewrite.path) for text in (rewrite.before, rewrite.after)]
-    shortest = min(len(old), len(new))
-    start = next((n for n in range(shortest) if old[n] != new[n]), shortest)
-    end = next((n for n in range(shortest - start) if old[-1 - n] != new[-1 - n]), shortest - start)
-    start, end = max(0, start - 3), max(0, end - 3)
-    old, new = old[start : len(old) - end], new[start : len(new) - end]
-    matcher = difflib.SequenceMatcher(None, old, new)
-    whole = [[("replace", 0, len(old), 0, len(new))]]
-    lines = [f"--- {names[0]}", f"+++ {names[1]}"]
-    for hunk in matcher.get_grouped_opcodes() if min(len(old), len(new)) <= _MATCHED_LINES else whole:
-        (_, old_from, _, new_from, _), (_, _, old_to, _, new_to) = hunk[0], hunk[-1]
-        lines.append(f"@@ -{_range(start, old_from, old_to)} +{_range(start, new_from, new_to)} @@")
-        for tag, a, b, c, d in hunk:
-            lines += [(" " if tag == "equal" else "-") + line for line in old[a:b]]
-            lines += [f"+{line}" for line in new[c:d] if tag != "equal"]
-    return "\n".join(lines) + "\n"
+def _always(review: Review, mask: Mask) -> tuple[Remembered, ...]:
+    """A rule is stored in the clear, so none is offered that would hold a secret."""
+    always = tuple(Remembered(it.describe(), msgspec.to_builtins(it)) for it in review.judgement.remember)
+    return () if any(mask(it.description) != it.description for it in always) else always
 
 
-def _lines(text: str) -> list[str]:
-    return text.replace("\r\n", "\n").removesuffix("\n").split("\n") if text else []
+def _items(plan: Plan, mask: Mask) -> Iterator[PlanItem]:
+    if plan.call.tool != PLAN:
+        yield from _group_items(plan, 1, mask)
+        return
+    for number, foreseen in enumerate(plan.steps, 1):
+        review = foreseen.review
+        items = _group_items(review, number, mask) if isinstance(review, Plan) else [_item(foreseen, number, "", mask)]
+        for item in items:
+            destroys = review and review.verdict.effect == "destroy"
+            yield structs.replace(item, note=f"{item.note} It will ask again.".strip()) if destroys else item
 
 
-def _range(offset: int, start: int, end: int) -> str:
-    return f"{offset + start + (end > start)},{end - start}"
+def _group_items(group: Plan, number: int, mask: Mask) -> list[PlanItem]:
+    """Each host's call and then its check, with the hosts folded together on which they are the same."""
+    size = len({it.step.lane for it in group.steps if it.step.batch == 0})
+    rollout = f"Hosts at a time: {size}. Failures allowed: {group.call.arguments.get('max_failures', 0)}."
+    first = {it.step.lane: it for it in reversed(group.steps)}
+    alike: dict[bytes, tuple[PlanItem, dict[str, None]]] = {}
+    for foreseen in sorted(group.steps, key=lambda it: it is not first[it.step.lane]):
+        item = _item(foreseen, number, rollout if foreseen is first[foreseen.step.lane] else "The check.", mask)
+        nowhere = structs.replace(item, context=structs.replace(item.context, hosts=()))
+        alike.setdefault(msgspec.json.encode(nowhere), (item, {}))[1].update(dict.fromkeys(item.context.hosts))
+    return [structs.replace(it, context=structs.replace(it.context, hosts=(*hosts,))) for it, hosts in alike.values()]
+
+
+def _item(foreseen: Foreseen, number: int, note: str, mask: Mask) -> PlanItem:
+    review, call = foreseen.review, foreseen.step.call
+    if isinstance(review, Review):
+        context = _context(review, mask)
+        return PlanItem(step=number, title=mask(review.title), effect=review.verdict.effect, note=note, context=context)
+    problem = foreseen.problem.message if foreseen.problem else ""
+    return PlanItem(
+        step=number,
+        title=mask(f"{call.tool} {call.arguments.get('path') or call.arguments.get('command')}"),
+        effect=None,
+        note=mask(f"This approval does not cover it, because it cannot be judged yet: {problem}"),
+        context=Context(hosts=(mask(call.arguments["host"]),) if "host" in call.arguments else ()),
+    )

@@ -1,23 +1,24 @@
-"""Everything about a call that can be known without running it: is it well formed, what would it do, and may it."""
+"""Everything about a call that can be known without running it: what it would do, and whether it may."""
 
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 
-import jsonschema_rs
 import msgspec
 from msgspec import Struct, structs
 
 from reeve.core.actions import LOCAL, Action, Verdict
-from reeve.core.conversation import Call, ToolSpec
-from reeve.core.errors import ConfigError, ReeveError
-from reeve.core.text import clean, shorten
-from reeve.core.tomlfile import nearest
-from reeve.gate.binding import bind
+from reeve.core.conversation import Call
+from reeve.core.errors import ConfigError
+from reeve.core.text import clean
+from reeve.gate import binding
 from reeve.gate.redaction import Redaction
+from reeve.hosts.hosts import Hosts
+from reeve.hosts.rehearsal import Rehearsal
 from reeve.journal.log import ThreadLog
 from reeve.journal.reader import Reader
 from reeve.rulebooks.selection import Selection
+from reeve.tools.change_files import FILE_CHANGES
 from reeve.tools.tool import Arguments, Tool
 from reeve.warden.allowances import Allowance
 from reeve.warden.warden import Judgement, Situation, Warden
@@ -35,6 +36,10 @@ class Review(Struct, frozen=True, kw_only=True):
     action: Action
     judgement: Judgement
     digest: str
+
+    @property
+    def title(self) -> str:
+        return self.action.title
 
     @property
     def verdict(self) -> Verdict:
@@ -55,28 +60,27 @@ class Reviewer:
         log: ThreadLog,
         key: bytes,
         rulebooks: Selection,
+        hosts: Hosts,
     ) -> None:
         self.tools = {tool.spec.name: tool for tool in tools}
         self._warden, self._situation, self._redaction, self._log, self._key = warden, situation, redaction, log, key
-        self._rulebooks = rulebooks
-        self._validators: dict[str, jsonschema_rs.Validator] = {}
+        self._rulebooks, self._hosts = rulebooks, hosts
 
-    @property
-    def specs(self) -> tuple[ToolSpec, ...]:
-        return tuple(tool.spec for tool in self.tools.values())
-
-    async def review(self, call: Call) -> Review:
-        """A `ReeveError` tells the agent what is wrong with the call."""
-        tool = self._validate(call)
+    async def review(self, call: Call, rehearsal: Rehearsal | None = None) -> Review:
+        """In a rehearsal the call meets the files as earlier steps would leave them, and leaves its own change."""
+        rehearsed = FILE_CHANGES[call.tool](rehearsal) if rehearsal and call.tool in FILE_CHANGES else None
+        tool = self.tools[call.tool]
         arguments, secrets = self._redaction.for_judging(call.arguments, tool.takes_secrets)
-        action = await tool.describe(arguments)
+        action = await (rehearsed or tool).describe(arguments)
         if secrets:
-            action = structs.replace(
-                action, parts=tuple(structs.replace(it, secrets=(*secrets,)) for it in action.parts)
-            )
+            parts = tuple(structs.replace(part, secrets=(*secrets,)) for part in action.parts)
+            action = structs.replace(action, parts=parts)
         judgement = self._judge(call.tool, action, secrets)
-        environment, asks = self._log.state.environment, judgement.verdict.decision == "ask"
-        digest = await bind(self._key, call, action, judgement.parts, environment, files=asks)
+        asks = judgement.verdict.decision == "ask"
+        contents = await binding.contents(judgement.parts, rehearsal or Rehearsal(self._hosts)) if asks else {}
+        if rehearsed:
+            await rehearsed.rehearse(arguments)
+        digest = self.digest(call, (action.state, judgement.parts, contents))
         return Review(
             call=call,
             tool=tool,
@@ -87,20 +91,8 @@ class Reviewer:
             digest=digest,
         )
 
-    def _validate(self, call: Call) -> Tool:
-        if call.tool not in self.tools:
-            raise ReeveError("not_found", f"There is no tool `{call.tool}`. {nearest(call.tool, self.tools)}")
-        if call.fault:
-            raise ReeveError("invalid_argument", call.fault)
-        tool = self.tools[call.tool]
-        if call.tool not in self._validators:
-            self._validators[call.tool] = jsonschema_rs.validator_for(tool.spec.schema, offline=True)
-        for error in self._validators[call.tool].iter_errors(call.arguments):
-            where = "/".join(map(str, error.instance_path)) or "the arguments"
-            raise ReeveError(
-                "invalid_argument", f"Invalid call of {call.tool}, in {where}: {shorten(error.message, 300)}"
-            )
-        return tool
+    def digest(self, call: Call, facts: object) -> str:
+        return binding.digest(self._key, call.tool, call.arguments, self._log.state.environment, facts)
 
     def _judge(self, tool: str, action: Action, secrets: Mapping[str, str]) -> Judgement:
         allowances = allowances_in_force(self._log.journal)
@@ -131,7 +123,9 @@ def allowances_in_force(journal: Reader) -> list[Allowance]:
 
 
 def _written_files(action: Action, judgement: Judgement) -> Iterator[tuple[str, str]]:
-    for part in judgement.parts:
+    for part in action.parts:
+        yield from ((f"{part.place.host}:{path}", it.before or "") for it in action.rewrites for path in part.writes)
+    for part in judgement.parts if action.scripts else ():
         for path in part.writes if part.place.host == LOCAL else ():
             if os.path.isfile(path):
                 with suppress(OSError), open(path, "rb") as file:

@@ -59,26 +59,11 @@ class Window(Struct, frozen=True):
     onward: bytes
 
 
-class Host(Protocol):
+class Files(Protocol):
     """Paths are absolute, except the one given to `locate`. A failure is a `ReeveError`."""
 
     @property
     def place(self) -> Place: ...
-
-    async def prepare(self, call_id: str) -> str:
-        """Make ready to run a call once. The witness returned lets any process find that attempt again."""
-
-    async def run(self, command: Command, witness: str) -> Outcome:
-        """Cancelling this ends only the wait."""
-
-    async def recover(self, witness: str, *, stop: bool) -> Outcome | None:
-        """Wait for the outcome. None: the command did not start, and now cannot without another `prepare`."""
-
-    async def start(self, command: Command, witness: str) -> Outcome | None:
-        """Return as soon as the command has started, or else with the reason why not. `recover` waits for its end."""
-
-    async def peek(self, witness: str) -> Outcome:
-        """For a command that has started: its outcome, or else "running" with the output so far. It never waits."""
 
     async def locate(self, path: str) -> Location:
         """Expand `~`, the working directory and links. The path need not exist."""
@@ -100,7 +85,34 @@ class Host(Protocol):
     async def remove(self, path: str) -> None: ...
 
     async def restore(self, path: str, snapshot: Snapshot) -> None:
-        """Make the path as it was, whatever is there now. An absence also takes away the parents made since, if empty."""
+        """Make the path as it was, whatever is there now. An absence takes away the empty parents made since."""
+
+
+class Host(Files, Protocol):
+    async def prepare(self, call_id: str) -> str:
+        """Make ready to run a call once. The witness returned lets any process find that attempt again."""
+
+    async def run(self, command: Command, witness: str) -> Outcome:
+        """Cancelling this ends only the wait."""
+
+    async def recover(self, witness: str, *, stop: bool) -> Outcome | None:
+        """Wait for the outcome. None: the command did not start, and now cannot without another `prepare`."""
+
+    async def start(self, command: Command, witness: str) -> Outcome | None:
+        """Return as soon as the command has started, or else with the reason why not. `recover` waits for its end."""
+
+    async def peek(self, witness: str) -> Outcome:
+        """For a command that has started: its outcome, or else "running" with the output so far. It never waits."""
 
     async def close(self) -> None:
         """Commands that are still running carry on, and can be recovered."""
+
+
+class FileHosts(Protocol):
+    """`Hosts`, as far as the file tools need it, so that a rehearsal can stand in."""
+
+    def get(self, name: str | None, *, become: bool = False) -> Files: ...
+
+    def listed(self, name: str | None) -> bool: ...
+
+    async def identity(self, name: str | None) -> str: ...

@@ -64,6 +64,8 @@ class Hosts:
         """One host. A name that the config does not list is taken as an SSH destination."""
         if name is None or name == LOCAL:
             return self._root() if become else self._local
+        if self._sandboxed:
+            raise ReeveError("permission_denied", "An SSH host is outside the sandbox, so this thread cannot use one.")
         name, entry = self._resolve(name)
         return self._host(self._machine(name, entry), Place(host=name, groups=entry.groups, become=become), {})
 

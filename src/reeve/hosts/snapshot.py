@@ -1,10 +1,11 @@
 """A copy of whatever is at a path, in a form that is the same for every kind of host."""
 
 import hashlib
+import os
 import stat
 
 import msgspec
-from msgspec import Struct
+from msgspec import Struct, structs
 
 MAX_BYTES = 16 << 20
 MAX_ENTRIES = 10_000
@@ -39,6 +40,12 @@ class Snapshot(Struct, frozen=True, kw_only=True):
         if self.entries and not self.unkept and stat.S_ISREG(self.entries[0].mode):
             return self.entries[0].data
         return None
+
+    def below(self, relative: str) -> "Snapshot":
+        """The part of it that is at a path inside."""
+        name = os.fsencode(relative)
+        inside = (entry for entry in self.entries if (entry.name + b"/").startswith(name + b"/"))
+        return Snapshot(entries=tuple(structs.replace(entry, name=entry.name[len(name) + 1 :]) for entry in inside))
 
     def encode(self) -> bytes:
         return msgspec.msgpack.encode(self)

@@ -18,14 +18,18 @@ MIGRATIONS = [
         created_at TEXT NOT NULL, updated_at TEXT NOT NULL
     );
     CREATE INDEX threads_by_age ON threads (updated_at, id);
-    CREATE TABLE turns (id TEXT PRIMARY KEY, thread_id TEXT NOT NULL, seq BIGINT NOT NULL, status TEXT NOT NULL);
+    CREATE TABLE turns (
+        id TEXT PRIMARY KEY, thread_id TEXT NOT NULL, seq BIGINT NOT NULL, status TEXT NOT NULL, parent TEXT
+    );
     CREATE INDEX turns_by_thread ON turns (thread_id, seq);
+    CREATE INDEX turns_by_parent ON turns (parent) WHERE parent IS NOT NULL;
     CREATE TABLE interactions (
         id TEXT PRIMARY KEY, thread_id TEXT NOT NULL, turn_id TEXT NOT NULL, kind TEXT NOT NULL,
         status TEXT NOT NULL, created_at TEXT NOT NULL, expires_at TEXT, body TEXT NOT NULL
     );
     CREATE INDEX interactions_pending ON interactions (created_at, id) WHERE status = 'pending';
-    CREATE INDEX interactions_by_thread ON interactions (thread_id, status);
+    CREATE INDEX interactions_by_thread ON interactions (thread_id);
+    CREATE INDEX interactions_by_turn ON interactions (turn_id, status);
     CREATE TABLE allowances (id TEXT PRIMARY KEY, created_at TEXT NOT NULL, body TEXT NOT NULL);
     CREATE TABLE spending (
         day TEXT NOT NULL, model TEXT NOT NULL, input_tokens BIGINT NOT NULL, output_tokens BIGINT NOT NULL,

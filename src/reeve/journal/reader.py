@@ -27,6 +27,7 @@ _THREADS = """
         'new')
     FROM threads
 """
+_TURNS = "SELECT id, thread_id, seq, status, parent FROM turns"
 
 
 class ThreadRow(Struct, frozen=True):
@@ -44,6 +45,7 @@ class TurnRow(Struct, frozen=True):
     thread_id: str
     seq: int  # of the event that queued it
     status: TurnStatus
+    parent: str | None  # the turn that delegated it
 
 
 class Head(Struct, frozen=True):
@@ -107,13 +109,17 @@ class Reader:
         return [ThreadRow(*row) for row in self.execute(query, since, before, limit)]
 
     def turn(self, turn_id: str) -> TurnRow:
-        for row in self.execute("SELECT id, thread_id, seq, status FROM turns WHERE id = ?", turn_id):
+        for row in self.execute(f"{_TURNS} WHERE id = ?", turn_id):
             return TurnRow(*row)
         raise ReeveError("not_found", f"There is no turn {turn_id!r}.")
 
     def turns(self, thread_id: str) -> list[TurnRow]:
-        query = "SELECT id, thread_id, seq, status FROM turns WHERE thread_id = ? ORDER BY seq"
-        return [TurnRow(*row) for row in self.execute(query, thread_id)]
+        return [TurnRow(*row) for row in self.execute(f"{_TURNS} WHERE thread_id = ? ORDER BY seq", thread_id)]
+
+    def children(self, thread_id: str) -> list[str]:
+        """The threads to which this one has delegated."""
+        query = "SELECT thread_id FROM turns WHERE parent IN (SELECT id FROM turns WHERE thread_id = ?) ORDER BY id"
+        return [child for (child,) in self.execute(query, thread_id)]
 
     def interaction(self, interaction_id: str) -> Interaction:
         for (body,) in self.execute("SELECT body FROM interactions WHERE id = ?", interaction_id):
@@ -129,14 +135,21 @@ class Reader:
         after: tuple[str, str] = ("", ""),
         limit: int = 1 << 62,
     ) -> list[Interaction]:
-        """Oldest first, after a (created_at, id), without those whose time is up."""
+        """Oldest first, after a (created_at, id), without those whose time is up.
+
+        A request also belongs to the turn, and so the thread, that delegated its own.
+        """
         query = "SELECT body FROM interactions WHERE status = 'pending' AND (created_at, id) > (?, ?)"
         query += " AND (expires_at IS NULL OR expires_at > ?)"
         parameters: list[Value] = [*after, now()]
-        for column, wanted in (("thread_id", threads), ("turn_id", turns), ("kind", kinds)):
+        for column, wanted in (("thread_id", threads), ("id", turns)):
             if wanted:
-                query += f" AND {column} IN ({', '.join('?' * len(wanted))})"
-                parameters += wanted
+                own = f"SELECT id FROM turns WHERE {column} IN ({', '.join('?' * len(wanted))})"
+                query += f" AND turn_id IN ({own} UNION SELECT id FROM turns WHERE parent IN ({own}))"
+                parameters += (*wanted, *wanted)
+        if kinds:
+            query += f" AND kind IN ({', '.join('?' * len(kinds))})"
+            parameters += kinds
         rows = self.execute(f"{query} ORDER BY created_at, id LIMIT ?", *parameters, limit)
         return [self._interaction(body) for (body,) in rows]
 

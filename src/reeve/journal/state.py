@@ -8,16 +8,36 @@ from reeve.core.conversation import Call, CallResult, Message, Prompt, Usage
 from reeve.core.interactions import Interaction
 
 
+@dataclass(frozen=True)
+class Planned:
+    """What a step may be on the strength of the answer that was given for the whole."""
+
+    digest: str
+    approval: str | None
+
+
 @dataclass
 class CallState:
     call: Call
     turn_id: str
     at: str  # when it started, or else was last judged
+    planned: Planned | None = None  # if it is a step of another call
     judged: ev.CallJudged | None = None
     interaction: Interaction | None = None  # the latest
     started: ev.CallStarted | None = None
     edits: list[ev.EditKept] = field(default_factory=list)
     finished: ev.CallFinished | None = None
+    job_ended: ev.CallFinished | None = None
+
+    @property
+    def steps(self) -> tuple[ev.Step, ...]:
+        return self.started.steps if self.started else ()
+
+    def approval_of(self, digest: str) -> str | None:
+        """The interaction, if any, that lets this call run as exactly that."""
+        if self.interaction and (self.interaction.status, self.interaction.digest) == ("approved", digest):
+            return self.interaction.id
+        return self.planned.approval if self.planned and self.planned.digest == digest else None
 
 
 @dataclass
@@ -47,6 +67,8 @@ class ThreadState:
         self.seq = 0
         self.turns: dict[str, TurnState] = {}
         self.calls: dict[str, CallState] = {}
+        self.jobs: dict[str, CallState] = {}
+        self.undone: set[str] = set()  # the edits that have been taken back
         self.interactions: dict[str, Interaction] = {}
         self.history: list[Message] = []
         self.instructions: list[str] = []  # all that people have said, which compaction must not lose
@@ -100,25 +122,43 @@ class ThreadState:
                 self.history[: event.dropped] = [Prompt(event.summary)]
                 self.turns[event.turn_id].usage += event.usage
                 self.measured = (0, 0)
+            case ev.DelegationEnded():
+                self.turns[event.turn_id].steps += event.steps
+                self.turns[event.turn_id].usage += event.usage
+            case _:
+                self._apply_to_call(event, record.at)
+
+    def _apply_to_call(self, event: ev.Event, at: str) -> None:
+        match event:
             case ev.InteractionOpened(interaction):
                 self._note(interaction)
             case ev.InteractionSettled():
-                self._note(event.applied_to(self.interactions[event.interaction_id], record.at))
+                self._note(event.applied_to(self.interactions[event.interaction_id], at))
             case ev.CallJudged():
-                self.calls[event.call_id].judged, self.calls[event.call_id].at = event, record.at
+                self.calls[event.call_id].judged, self.calls[event.call_id].at = event, at
             case ev.CallStarted():
-                self.calls[event.call_id].started, self.calls[event.call_id].at = event, record.at
+                call = self.calls[event.call_id]
+                call.started, call.at = event, at
+                for step in event.steps:
+                    self.calls[step.call.id] = CallState(
+                        step.call, call.turn_id, at, Planned(step.digest, event.approval)
+                    )
             case ev.EditKept():
                 self.calls[event.call_id].edits.append(event)
             case ev.CallFinished():
                 self._finish(event)
+            case ev.JobEnded(outcome):
+                self.calls[outcome.call_id].job_ended = outcome
+                self._keep_output(outcome)
+            case ev.EditUndone():
+                self.undone.add(event.edit)
 
     def _start(self, event: ev.TurnStarted) -> None:
         turn = self.turns[event.turn_id]
         turn.started = event
         if turn.queued.prompt:
             # Steering that an earlier turn never read is carried on only by a turn with no prompt of its own.
-            self.steering = [steered for steered in self.steering if steered.turn_id == turn.id]
+            self.steering = [steered for steered in self.steering if steered.turn_id in (turn.id, "")]
             self.history.append(Prompt(turn.queued.prompt))
             self.instructions.append(turn.queued.prompt)
         if turn.queued.attachment:
@@ -138,10 +178,18 @@ class ThreadState:
         self.interactions[interaction.id] = self.calls[interaction.call_id].interaction = interaction
 
     def _finish(self, event: ev.CallFinished) -> None:
-        self.calls[event.call_id].finished = event
-        if event.output:
-            self.outputs[event.call_id] = event.output
+        call = self.calls[event.call_id]
+        call.finished = event
+        self._keep_output(event)
+        if event.job:
+            self.jobs[event.call_id] = call
+        if call.planned:
+            return
         # Results join the history together and in the order of their calls, since some servers pair them by position.
         outcomes = [state.finished for state in self._group if state.finished]
         if len(outcomes) == len(self._group):
             self.history += [CallResult(it.call_id, it.text, it.status != "ok") for it in outcomes]
+
+    def _keep_output(self, outcome: ev.CallFinished) -> None:
+        if outcome.output:
+            self.outputs[outcome.call_id] = outcome.output

@@ -63,7 +63,7 @@ class Transaction(Reader):
                     )
                 self.execute("INSERT INTO threads VALUES (?, ?, '', ?, ?, ?)", stream, name, cwd, at, at)
             case ev.TurnQueued(turn_id, prompt):
-                self.execute("INSERT INTO turns VALUES (?, ?, ?, 'queued')", turn_id, stream, seq)
+                self.execute("INSERT INTO turns VALUES (?, ?, ?, 'queued', ?)", turn_id, stream, seq, event.parent_turn)
                 self.execute("UPDATE threads SET title = ? WHERE id = ? AND title = ''", shorten(prompt, 80), stream)
                 self.execute("UPDATE threads SET updated_at = ? WHERE id = ?", at, stream)
             case ev.TurnStarted(turn_id):
@@ -92,8 +92,9 @@ class Transaction(Reader):
             *(it.id, it.thread_id, it.turn_id, it.kind, it.status, it.created_at, it.expires_at, _json(it)),
         )
         # "running" with no driver is the mark that an answered turn is ready to go on.
-        waiting = self.execute("SELECT 1 FROM interactions WHERE thread_id = ? AND status = 'pending'", it.thread_id)
-        self._set_status(it.turn_id, "parked" if waiting else "running")
+        waiting = self.execute("SELECT 1 FROM interactions WHERE turn_id = ? AND status = 'pending'", it.turn_id)
+        for turn_id in filter(None, (it.turn_id, self.turn(it.turn_id).parent)):
+            self._set_status(turn_id, "parked" if waiting else "running")
 
     def _set_status(self, turn_id: str, status: str) -> None:
         self.execute("UPDATE turns SET status = ? WHERE id = ?", status, turn_id)

@@ -75,6 +75,8 @@ def _entries(journal: Reader, wanted: Filter) -> Iterator[Entry]:
                 thread.apply(record)
                 if isinstance(record.event, ev.EgressRefused):  # each driver that looks at a job reports them anew
                     refusals.setdefault(record.event, record.at)
+                elif isinstance(undone := record.event, ev.EditUndone):
+                    yield _undo(thread, undone, record.at)
             yield from (_call(thread, call, call.judged) for call in thread.calls.values() if call.judged)
             yield from (_refusal(thread, refused, at) for refused, at in refusals.items())
     for record in journal.records(SYSTEM):
@@ -84,12 +86,14 @@ def _entries(journal: Reader, wanted: Filter) -> Iterator[Entry]:
 
 
 def _call(thread: ThreadState, call: CallState, judged: ev.CallJudged) -> Entry:
+    approval = thread.interactions[call.started.approval] if call.started and call.started.approval else None
+    answered, finished = approval or call.interaction, call.job_ended or call.finished
     return Entry(
         at=call.at,
         user=thread.turns[call.turn_id].queued.by,
         action=judged.tool,
         title=judged.title,
-        outcome=call.finished.status if call.finished else "running" if call.started else "pending",
+        outcome=finished.status if finished and not finished.job else "running" if call.started else "pending",
         thread_id=thread.id,
         call_id=judged.call_id,
         hosts=judged.hosts,
@@ -98,8 +102,8 @@ def _call(thread: ThreadState, call: CallState, judged: ev.CallJudged) -> Entry:
         rule=judged.verdict.rule,
         reason=judged.verdict.reason,
         policy=judged.verdict.policy,
-        answered_by=call.interaction.answered_by if call.interaction else None,
-        exit_status=call.finished.exit_status if call.finished else None,
+        answered_by=answered.answered_by if answered else None,
+        exit_status=finished.exit_status if finished else None,
     )
 
 
@@ -116,6 +120,20 @@ def _refusal(thread: ThreadState, refused: ev.EgressRefused, at: str) -> Entry:
         decision="deny",
         rule="sandbox_network",
         reason="The sandbox's allowlist does not name this destination.",
+    )
+
+
+def _undo(thread: ThreadState, undone: ev.EditUndone, at: str) -> Entry:
+    judged = thread.calls[undone.call_id].judged
+    return Entry(
+        at=at,
+        user=undone.by,
+        action="undo",
+        title=f"undo the edit of {undone.path}",
+        thread_id=thread.id,
+        call_id=undone.call_id,
+        hosts=judged.hosts if judged else (),
+        effect="change",
     )
 
 

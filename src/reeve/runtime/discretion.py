@@ -10,6 +10,7 @@ from msgspec.structs import replace
 from reeve.core import events as ev
 from reeve.core.conversation import Call
 from reeve.core.interactions import Context, Interaction
+from reeve.gate.planning import PLAN
 from reeve.secrets.privacy import hide_arguments
 
 _COMMAND_TOOL = "run_command"
@@ -21,7 +22,9 @@ def discreet(record: ev.Record) -> ev.Record:
             event = replace(event, reply=replace(reply, calls=tuple(map(_call, reply.calls)), native=None))
         case ev.CallJudged():
             event = discreet_judgement(event)
-        case ev.InteractionOpened(interaction) if interaction.action_type == _COMMAND_TOOL:
+        case ev.CallStarted():
+            event = replace(event, steps=tuple(replace(step, call=_call(step.call)) for step in event.steps))
+        case ev.InteractionOpened(interaction) if interaction.action_type == _COMMAND_TOOL or interaction.context.plan:
             event = replace(event, interaction=_request(interaction))
         case ev.CallFinished(status="denied"):
             event = replace(event, text=_quoted(event.text))
@@ -33,21 +36,26 @@ def discreet(record: ev.Record) -> ev.Record:
 
 
 def discreet_judgement(judged: ev.CallJudged) -> ev.CallJudged:
-    if judged.tool != _COMMAND_TOOL:
-        return judged
     verdict = replace(judged.verdict, part=hide_arguments(judged.verdict.part), reason=_quoted(judged.verdict.reason))
-    return replace(judged, title=hide_arguments(judged.title), verdict=verdict)
+    if judged.tool == _COMMAND_TOOL:
+        return replace(judged, title=hide_arguments(judged.title), verdict=verdict)
+    # A plan or a group call takes its verdict from one of its commands.
+    return judged if judged.verdict.part == judged.title else replace(judged, verdict=verdict)
 
 
 def _call(call: Call) -> Call:
-    if call.tool != _COMMAND_TOOL:
-        return call
-    return replace(call, arguments={"command": hide_arguments(str(call.arguments.get("command", "")))})
+    if call.tool == PLAN:
+        return replace(call, arguments={"title": call.arguments.get("title")})
+    hidden = {
+        name: hide_arguments(str(call.arguments[name])) for name in ("command", "check") if name in call.arguments
+    }
+    return replace(call, arguments=hidden if call.tool == _COMMAND_TOOL else call.arguments | hidden)
 
 
 def _request(interaction: Interaction) -> Interaction:
     context = Context(command=hide_arguments(interaction.context.command), reason=_quoted(interaction.context.reason))
-    return replace(interaction, title=context.command, context=context)
+    title = hide_arguments(interaction.title) if interaction.action_type == _COMMAND_TOOL else interaction.title
+    return replace(interaction, title=context.command or title, context=context)
 
 
 def _quoted(sentence: str) -> str:

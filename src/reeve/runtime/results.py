@@ -5,7 +5,7 @@ from typing import Literal
 from msgspec import Struct
 
 from reeve.core.conversation import Usage
-from reeve.core.events import Compacted, Failure, Replied, TurnEnded
+from reeve.core.events import Compacted, DelegationEnded, Failure, Replied, TurnEnded
 from reeve.journal.reader import Reader
 
 
@@ -26,7 +26,7 @@ def turn_result(journal: Reader, turn_id: str) -> TurnResult:
         ended = None
         for record in journal.records(turn.thread_id, turn.seq):
             event = record.event
-            if isinstance(event, Replied | Compacted) and event.turn_id == turn_id:
+            if isinstance(event, Replied | Compacted | DelegationEnded) and event.turn_id == turn_id:
                 usage += event.usage
                 text = event.reply.text if isinstance(event, Replied) else text
             elif isinstance(event, TurnEnded) and event.turn_id == turn_id:

@@ -21,14 +21,19 @@ from reeve.gate.asking import OnAsk
 from reeve.gate.outcomes import cut_for_model
 from reeve.hosts import sandbox
 from reeve.journal.journal import POLL_SECONDS
+from reeve.journal.log import ThreadLog
 from reeve.journal.reader import OPEN
-from reeve.journal.state import ThreadState
+from reeve.journal.state import ThreadState, TurnState
 from reeve.journal.transaction import Transaction
+from reeve.runtime.delegation import Delegate
 from reeve.runtime.driver import drive
 from reeve.runtime.interactions import Interactions
+from reeve.runtime.interrupts import request_interrupt
 from reeve.runtime.results import TurnResult, turn_result
 from reeve.runtime.store import Store
-from reeve.runtime.watching import Watcher
+from reeve.runtime.watching import CallsOnly, Watcher
+from reeve.runtime.workbench import idle_thread
+from reeve.tools.tool import Tool
 
 ATTACHMENT_CHARS = 60_000
 _NAME = re.compile(r"(?!th_)\w[\w .:@/-]{0,99}")
@@ -131,7 +136,7 @@ class Runtime:
         def supersede(tx: Transaction) -> None:
             for turn in tx.turns(thread_id):
                 if turn.status == "parked" or (turn.status == "running" and not self.store.locks.is_held(thread_id)):
-                    tx.append(thread_id, ev.InterruptRequested(turn.id, self.store.user, superseded=True))
+                    request_interrupt(tx, turn.id, self.store.user, superseded=True)
 
         queued = ev.TurnQueued(turn_id, prompt, settings.setup, settings.profile, self.store.user, whole)
         await self.store.append(thread_id, queued, supersede, *changes)
@@ -156,23 +161,27 @@ class Runtime:
 
     async def interrupt(self, turn_id: str) -> None:
         """Ask for a turn to end. Following it then waits for its driver to comply, or does the driver's part."""
+        await self.journal.write(lambda tx: request_interrupt(tx, turn_id, self.store.user))
 
-        def request(tx: Transaction) -> None:
-            turn = tx.turn(turn_id)
-            if turn.status in OPEN:
-                tx.append(turn.thread_id, ev.InterruptRequested(turn_id, self.store.user))
-            if turn.status == "queued":
-                tx.append(turn.thread_id, ev.TurnEnded(turn_id, "interrupted"))
-
-        await self.journal.write(request)
+    async def stop(self, thread_id: str) -> bool:
+        """Interrupt every open turn, end the jobs, and wait for both. False: nothing was under way."""
+        turns = [turn.id for turn in self.journal.turns(thread_id) if turn.status in OPEN]
+        for turn_id in reversed(turns):
+            await self.interrupt(turn_id)
+        if turns:
+            await self.follow(turns[0], "park")
+        threads = map(self.store.state, (thread_id, *self.journal.children(thread_id)))
+        busy = [thread for thread in threads if any(not job.job_ended for job in thread.jobs.values())]
+        for thread in busy:
+            async with idle_thread(self.store, thread.id) as (_, bench):
+                await bench.jobs.collect(thread.turns)
+        return bool(turns or busy)
 
     async def refresh_environment(self, thread_id: str) -> None:
         """Give the thread this process's environment. Approvals are bound to the old one, so unused ones lapse."""
         environment, seal = self.store.seal_environment(thread_id, self._env)
-        with self.store.locks.attempt(thread_id) as held:
-            if not held:
-                raise ReeveError("failed_precondition", f"Another process is driving {thread_id}. Stop it first.")
-            await self.store.append(thread_id, ev.EnvironmentRefreshed(environment, self.store.user), seal)
+        async with idle_thread(self.store, thread_id) as (log, _):
+            await log.commit(seal, ev.EnvironmentRefreshed(environment, self.store.user))
 
     async def follow(
         self, turn_id: str, on_ask: OnAsk, watcher: Watcher | None = None, *, after: int = 0
@@ -181,13 +190,13 @@ class Runtime:
 
         The watcher sees the events after sequence number `after`. Cancelling this leaves the turn resumable.
         """
-        thread_id, agent = self.journal.turn(turn_id).thread_id, BuiltinAgent(self.backend)
+        thread_id = self.journal.turn(turn_id).thread_id
         show, catch_up = self._feed(thread_id, watcher, after)
         while self.journal.turn(turn_id).status in OPEN:
             catch_up()
             with self.store.locks.attempt(thread_id) as driving:
                 if driving and self.journal.turn(turn_id).status in OPEN:
-                    await drive(self.store, agent, thread_id, on_ask, watcher or Watcher(), show)
+                    await self._drive(await ThreadLog.take(self.journal, thread_id, show), on_ask, watcher or Watcher())
             # Looked at after unlocking: an answer that found the lock held is seen here, so no wake-up is lost.
             if on_ask != "wait" and self._is_parked(thread_id) and (result := self.result(turn_id)).status == "parked":
                 catch_up()
@@ -199,6 +208,16 @@ class Runtime:
 
     def result(self, turn_id: str) -> TurnResult:
         return turn_result(self.journal, turn_id)
+
+    async def _drive(self, log: ThreadLog, on_ask: OnAsk, watcher: Watcher) -> None:
+        async def follow_child(turn_id: str) -> TurnResult:
+            seen = self.journal.head(self.journal.turn(turn_id).thread_id).seq
+            return await self.follow(turn_id, on_ask, CallsOnly(watcher), after=seen)
+
+        def more_tools(turn: TurnState) -> list[Tool]:
+            return [] if turn.queued.parent_turn else [Delegate(self.store, log, turn, follow_child)]
+
+        await drive(self.store, log, BuiltinAgent(self.backend), on_ask, watcher, more_tools)
 
     def _is_parked(self, thread_id: str) -> bool:
         """A turn with an interrupt on record is about to end, however many requests it has pending."""

@@ -21,7 +21,7 @@ def _blocks(record: ev.Record, at: str, titles: dict[str, str]) -> Iterator[str]
     match event := record.event:
         case ev.ThreadStarted():
             yield f"# Thread {_code(event.name or record.stream)}"
-            forked = f", as a fork of `{event.parent}`" if event.parent else ""
+            forked = f", branching from `{event.parent}`" if event.parent else ""
             yield f"`{record.stream}` was started by {_code(event.by)} at {at} in {_code(event.cwd)}{forked}."
         case ev.EnvironmentRefreshed():
             yield f"{at} {_code(event.by)} refreshed the environment."
@@ -62,6 +62,9 @@ def _call_blocks(event: ev.Event, at: str, titles: dict[str, str]) -> Iterator[s
         case ev.InteractionOpened(interaction):
             yield f"{at} Request `{interaction.id}` was put to a person."
             yield from _fenced(interaction.context.diff, "diff")
+            for item in interaction.context.plan:
+                yield f"Step {item.step}, on {', '.join(map(_code, item.context.hosts))}"
+                yield from _fenced(item.context.diff, "diff") if item.context.diff else _fenced(item.title)
         case ev.InteractionSettled():
             yield f"{at} **Request `{event.interaction_id}` was {event.status} by {_code(event.by)}**"
             yield from _fenced(event.answer.words)
@@ -71,6 +74,11 @@ def _call_blocks(event: ev.Event, at: str, titles: dict[str, str]) -> Iterator[s
         case ev.CallFinished():
             yield f"{at} {titles.get(event.call_id, 'A call')} ended: **{event.status}**"
             yield from _fenced(event.text)
+        case ev.JobEnded(outcome):
+            yield f"{at} {titles.get(outcome.call_id, 'A call')}: its job was found ended: **{outcome.status}**"
+            yield from _fenced(outcome.text)
+        case ev.EditUndone():
+            yield f"{at} **{_code(event.by)} undid the edit** of {_code(event.path)}"
 
 
 def _ticks(text: str, least: int) -> str:

@@ -1,6 +1,6 @@
 """Watching a turn: stored events from any driver, and live text when the driver is this process."""
 
-from reeve.core.events import Record
+from reeve.core.events import CallFinished, CallJudged, CallStarted, InteractionOpened, InteractionSettled, Record
 
 
 class Watcher:
@@ -14,3 +14,17 @@ class Watcher:
 
     def notice(self, message: str) -> None:
         """A retry, a download or the like. It voids the preview so far."""
+
+
+class CallsOnly(Watcher):
+    """Shows a child thread's calls and requests to its parent's watcher. Its words are for the parent agent."""
+
+    def __init__(self, watcher: Watcher) -> None:
+        self._watcher = watcher
+
+    def record(self, record: Record) -> None:
+        if isinstance(record.event, CallJudged | CallStarted | CallFinished | InteractionOpened | InteractionSettled):
+            self._watcher.record(record)
+
+    def notice(self, message: str) -> None:
+        self._watcher.notice(message)

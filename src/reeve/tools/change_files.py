@@ -2,7 +2,7 @@
 
 import stat
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import ClassVar, Literal
 
 from msgspec import Struct
@@ -10,8 +10,8 @@ from msgspec import Struct
 from reeve.core.actions import Action, Part, Rewrite
 from reeve.core.conversation import ToolSpec
 from reeve.core.errors import ReeveError
-from reeve.hosts.host import Host, Location
-from reeve.hosts.hosts import Hosts, as_written
+from reeve.hosts.host import FileHosts, Files, Location
+from reeve.hosts.hosts import as_written
 from reeve.hosts.remote.channel import ConnectionLost
 from reeve.hosts.snapshot import Snapshot
 from reeve.tools.filetext import MAX_BYTES, counted, decode, is_binary, kind, rewritten, spliced
@@ -22,20 +22,23 @@ from reeve.tools.tool import Arguments, Edit, Job, Result
 class _Site(Struct, frozen=True):
     """The path that a call changes, and what is there now."""
 
-    host: Host
+    host: Files
     named: str
     path: str
     now: Snapshot
 
+    async def put(self, data: bytes | None) -> None:
+        await (self.host.remove(self.path) if data is None else self.host.write(self.path, data))
 
-class _FileChange(ABC):
+
+class FileChange(ABC):
     """The steps that the three tools share. Each supplies only what the path is to hold."""
 
     spec: ToolSpec
     takes_secrets: Mapping[str, Literal["text", "shell"]]
     _verb: ClassVar[str]
 
-    def __init__(self, hosts: Hosts) -> None:
+    def __init__(self, hosts: FileHosts) -> None:
         self._hosts = hosts
 
     async def describe(self, arguments: Arguments) -> Action:
@@ -89,7 +92,7 @@ class _FileChange(ABC):
         if (await host.snapshot(path)).fingerprint() != before:
             raise ReeveError("failed_precondition", f"{path} was left alone: something else is changing it. Try again.")
         try:
-            await (host.remove(path) if data is None else host.write(path, data))
+            await site.put(data)
         except ConnectionLost as error:
             return Result(status="unknown", summary=f"outcome unknown: {error.message} Look at {path} before going on")
         if data is None:
@@ -108,7 +111,12 @@ class _FileChange(ABC):
             return None
         return Result(status="unknown", summary=f"outcome unknown: {edit.path} may have been changed in part, or since")
 
-    def _host(self, arguments: Arguments) -> Host:
+    async def rehearse(self, arguments: Arguments) -> None:
+        """Make the change and keep nothing: only for a tool that was given a rehearsal as its hosts."""
+        if self._hosts.listed(arguments.get("host")) and not (site := await self._survey(arguments)).now.unkept:
+            await site.put(await self._content(site, arguments))
+
+    def _host(self, arguments: Arguments) -> Files:
         return self._hosts.get(arguments.get("host"), become=arguments.get("become", False))
 
     async def _survey(self, arguments: Arguments) -> _Site:
@@ -119,10 +127,10 @@ class _FileChange(ABC):
 
     async def _preview(self, site: _Site, arguments: Arguments) -> tuple[Rewrite, ...]:
         data = await self._content(site, arguments)
-        return (Rewrite(site.path, _shown(site.now), None if data is None else decode(data)),)
+        return (Rewrite(site.path, shown(site.now), None if data is None else decode(data)),)
 
     @abstractmethod
-    async def _choose(self, host: Host, location: Location, arguments: Arguments) -> str:
+    async def _choose(self, host: Files, location: Location, arguments: Arguments) -> str:
         """The path to change, if it is of a kind that this tool can change."""
 
     @abstractmethod
@@ -130,7 +138,7 @@ class _FileChange(ABC):
         """What the path is to hold. None: it is to be removed."""
 
 
-class WriteFile(_FileChange):
+class WriteFile(FileChange):
     spec = ToolSpec(
         "write_file",
         "Create a text file, with any missing directories, or replace all of its content. "
@@ -140,7 +148,7 @@ class WriteFile(_FileChange):
     takes_secrets: Mapping[str, Literal["text", "shell"]] = {"content": "text"}
     _verb = "write"
 
-    async def _choose(self, host: Host, location: Location, arguments: Arguments) -> str:
+    async def _choose(self, host: Files, location: Location, arguments: Arguments) -> str:
         if arguments["path"].endswith("/"):
             raise ReeveError("invalid_argument", "The path ends in a slash. Give the name of a file.")
         if node := await host.stat(location.target):
@@ -151,7 +159,7 @@ class WriteFile(_FileChange):
         return rewritten(site.now.content or b"", arguments["content"])
 
 
-class EditFile(_FileChange):
+class EditFile(FileChange):
     spec = ToolSpec(
         "edit_file",
         "Replace exact text in a file, and leave the rest as it is. Line endings follow the file's own.",
@@ -167,7 +175,7 @@ class EditFile(_FileChange):
     takes_secrets: Mapping[str, Literal["text", "shell"]] = {"old": "text", "new": "text"}
     _verb = "edit"
 
-    async def _choose(self, host: Host, location: Location, arguments: Arguments) -> str:
+    async def _choose(self, host: Files, location: Location, arguments: Arguments) -> str:
         path = location.target
         if (node := await host.stat(path)) is None:
             raise ReeveError("not_found", f"{path} does not exist. To create it, use write_file.")
@@ -193,7 +201,7 @@ class EditFile(_FileChange):
         return spliced(data, arguments["old"], arguments["new"], every=arguments.get("all", False))
 
 
-class RemovePath(_FileChange):
+class RemovePath(FileChange):
     spec = ToolSpec(
         "remove_path",
         "Remove a file, a symbolic link (not its target), or a directory with all that it holds.",
@@ -202,13 +210,20 @@ class RemovePath(_FileChange):
     takes_secrets: Mapping[str, Literal["text", "shell"]] = {}
     _verb = "remove"
 
-    async def _choose(self, host: Host, location: Location, arguments: Arguments) -> str:
+    async def _choose(self, host: Files, location: Location, arguments: Arguments) -> str:
         if await host.stat(location.entry) is None:
             raise ReeveError("not_found", f"{location.entry} does not exist, so there is nothing to remove.")
         return location.entry
 
     async def _content(self, site: _Site, arguments: Arguments) -> None:
         return None
+
+
+FILE_CHANGES: dict[str, Callable[[FileHosts], FileChange]] = {
+    WriteFile.spec.name: WriteFile,
+    EditFile.spec.name: EditFile,
+    RemovePath.spec.name: RemovePath,
+}
 
 
 def _require_file(path: str, mode: int) -> None:
@@ -220,7 +235,7 @@ def _too_large(path: str) -> ReeveError:
     return ReeveError("resource_exhausted", f"{path} is over {MAX_BYTES >> 20} MiB, too large to edit. Use a command.")
 
 
-def _shown(now: Snapshot) -> str | None:
+def shown(now: Snapshot) -> str | None:
     """What is there, for the left side of a diff: its text, or else a description."""
     if not now.entries:
         return None

@@ -1,6 +1,6 @@
-"""The tool that pages or searches text that was too long to show whole."""
+"""The tool that pages or searches text that was too long to show whole, and reads a job."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Awaitable, Callable, Iterator, Mapping
 from typing import ClassVar, Literal
 
 import re2
@@ -8,20 +8,29 @@ import re2
 from reeve.core.actions import Action, Part
 from reeve.core.conversation import ToolSpec
 from reeve.core.errors import ReeveError
+from reeve.core.text import cut
 from reeve.tools.tool import Arguments, Job, Passage, Result
 
 PAGE_CHARS = 20_000
+MAX_WAIT_S = 3600
 _MATCH_MARGIN = 300
 
 
 class ReadOutput:
     spec = ToolSpec(
         "read_output",
-        "Read more of a result that was cut. Give a line range, or a pattern to list the lines that match it.",
+        "Read the output of a job, or more of a result that was cut."
+        " Give a line range, or a pattern to list the lines that match it.",
         {
             "type": "object",
             "properties": {
-                "id": {"type": "string", "description": "As given in the note where the result was cut."},
+                "id": {"type": "string", "description": "As the result gave it."},
+                "wait_s": {
+                    "type": "number",
+                    "minimum": 0,
+                    "maximum": MAX_WAIT_S,
+                    "description": "First wait this long for the job to end.",
+                },
                 "start_line": {"type": "integer", "minimum": 1},
                 "end_line": {"type": "integer", "minimum": 1},
                 "column": {"type": "integer", "minimum": 1, "description": "Where to start in a very long line."},
@@ -33,19 +42,27 @@ class ReadOutput:
     )
     takes_secrets: ClassVar[Mapping[str, Literal["text", "shell"]]] = {}
 
-    def __init__(self, outputs: Callable[[str], str]) -> None:
-        """`outputs` gives the whole, redacted text behind an id."""
+    def __init__(self, outputs: Callable[[str, float], Awaitable[str]]) -> None:
+        """`outputs` gives the whole, redacted text behind an id, waiting so many seconds for a job to end."""
         self._outputs = outputs
 
     async def describe(self, arguments: Arguments) -> Action:
-        title = f"search output for {arguments['pattern']}" if "pattern" in arguments else "read more output"
+        title = (
+            f"search output for {arguments['pattern']}"
+            if "pattern" in arguments
+            else "wait for a job"
+            if arguments.get("wait_s")
+            else "read more output"
+        )
         return Action(title=title, parts=(Part(text=title, effect="read", program=self.spec.name),))
 
     async def witness(self, arguments: Arguments, call_id: str) -> str:
         return ""
 
     async def run(self, arguments: Arguments, job: Job) -> Result:
-        text = self._outputs(arguments["id"])
+        text = await self._outputs(arguments["id"], arguments.get("wait_s", 0))
+        if arguments.keys() <= {"id", "wait_s"}:
+            return Result(passages=(Passage(cut(text, PAGE_CHARS, " Give a line range or a pattern.")),))
         first, last = int(arguments.get("start_line", 1)), arguments.get("end_line")
         lines = _numbered(text, first, last)
         if "pattern" in arguments:

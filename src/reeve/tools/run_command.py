@@ -1,7 +1,9 @@
 """The `run_command` tool."""
 
+import asyncio
 import signal
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Literal
 
 from msgspec import structs
@@ -15,6 +17,7 @@ from reeve.tools.schema import WHERE, arguments_schema
 from reeve.tools.tool import Arguments, Job, Passage, Result
 
 DEFAULT_TIMEOUT_S = 120
+JOB_TIMEOUT_S = 3600
 MAX_TIMEOUT_S = 86_400
 
 
@@ -36,8 +39,9 @@ class RunCommand:
                     "type": "number",
                     "exclusiveMinimum": 0,
                     "maximum": MAX_TIMEOUT_S,
-                    "description": f"Seconds until it is interrupted. Default {DEFAULT_TIMEOUT_S}.",
+                    "description": f"Seconds allowed. Default {DEFAULT_TIMEOUT_S}, or {JOB_TIMEOUT_S} for a job.",
                 },
+                "background": {"type": "boolean", "description": "Start it as a job, and go on without waiting."},
             },
         ),
     )
@@ -60,11 +64,23 @@ class RunCommand:
         host = self._host(arguments)
         place = await _place(host, arguments)
         command = Command(script=arguments["command"], cwd=place.cwd, timeout_s=_timeout(arguments))
-        return _result(await host.run(command, job.witness), arguments)
+        outcome = await (host.start if arguments.get("background") else host.run)(command, job.witness)
+        return _result(outcome, arguments) if outcome else _started(job)
 
     async def recover(self, arguments: Arguments, job: Job, *, stop: bool) -> Result | None:
-        outcome = await self._host(arguments).recover(job.witness, stop=stop)
+        host = self._host(arguments)
+        if arguments.get("background") and not stop and (await host.peek(job.witness)).ending == "running":
+            return _started(job)
+        outcome = await host.recover(job.witness, stop=stop)
         return None if outcome is None else _result(outcome, arguments)
+
+    async def look(self, arguments: Arguments, witness: str, wait_s: float, *, stop: bool) -> Result:
+        """A job's outcome, or its output so far. A host that cannot be reached is an error, and settles nothing."""
+        host = self._host(arguments)
+        if stop or wait_s:
+            with suppress(TimeoutError):
+                await asyncio.wait_for(host.recover(witness, stop=stop), None if stop else wait_s)
+        return _result(await host.peek(witness), arguments)
 
     def _host(self, arguments: Arguments) -> Host:
         return self._hosts.get(arguments.get("host"), become=arguments.get("become", False))
@@ -77,7 +93,11 @@ async def _place(host: Host, arguments: Arguments) -> Place:
 
 
 def _timeout(arguments: Arguments) -> float:
-    return float(arguments.get("timeout_s", DEFAULT_TIMEOUT_S))
+    return float(arguments.get("timeout_s", JOB_TIMEOUT_S if arguments.get("background") else DEFAULT_TIMEOUT_S))
+
+
+def _started(job: Job) -> Result:
+    return Result(summary=f'started as a job: read_output and stop_job take the id "{job.call_id}"', job=True)
 
 
 def _result(outcome: Outcome, arguments: Arguments) -> Result:
@@ -93,6 +113,8 @@ def _result(outcome: Outcome, arguments: Arguments) -> Result:
             summary = f"timed out after {_timeout(arguments):g} s"
         case "stopped":
             status, summary = "stopped", "stopped before it finished"
+        case "running":
+            status, summary = "ok", "still running"
         case "unstarted":
             summary = f"not run: {outcome.fault}"
         case "unknown":
@@ -102,6 +124,13 @@ def _result(outcome: Outcome, arguments: Arguments) -> Result:
     passages = tuple(
         Passage(text, label)
         for capture, label in ((outcome.stdout, ""), (outcome.stderr, "stderr"))
-        if (text := capture_text(capture, complete=status != "unknown"))
+        if (text := capture_text(capture, complete=outcome.ending not in ("unknown", "running")))
     )
-    return Result(status=status, summary=summary, passages=passages, exit_status=exit_status, release=outcome.release)
+    return Result(
+        status=status,
+        summary=summary,
+        passages=passages,
+        exit_status=exit_status,
+        release=outcome.release,
+        job=outcome.ending == "running",
+    )

@@ -26,6 +26,7 @@ class Result(Struct, frozen=True, kw_only=True):
     passages: tuple[Passage, ...] = ()
     exit_status: int | None = None
     release: Callable[[], None] | None = None  # called once the outcome is stored, to remove a spool
+    job: bool = False  # the work goes on in the background
 
 
 class Edit(Struct, frozen=True, kw_only=True):
