@@ -160,7 +160,11 @@ def test_long_output_is_cut_and_can_be_paged_and_searched(reeve, embedded):
         return lambda model: call("read_output", id=model.results()[0].split('id "')[1].split('"')[0], **arguments)
 
     embedded.run(
-        sh("seq 100000"), read(start_line=50000, end_line=50001), read(pattern="^7777.$"), read(), read(pattern="(")
+        sh("seq 100000"),
+        read(start_line=50000, end_line=50001),
+        read(pattern="^7777.$"),
+        read(start_line=1),
+        read(pattern="("),
     )
     whole, page, found, first, broken = reeve.model.results()
     assert len(whole) < 25_000

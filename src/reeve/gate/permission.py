@@ -10,7 +10,7 @@ from reeve.core.interactions import Context, Option, PlanItem, Remembered
 from reeve.core.placeholders import placeholders_in
 from reeve.core.text import shorten
 from reeve.gate.diffs import unified_diff
-from reeve.gate.planning import PLAN, Foreseen, Plan
+from reeve.gate.planning import PLAN, Foreseen, Plan, as_called
 from reeve.gate.review import Review
 
 Mask = Callable[[str], str]
@@ -92,7 +92,7 @@ def _item(foreseen: Foreseen, number: int, note: str, mask: Mask) -> PlanItem:
     problem = foreseen.problem.message if foreseen.problem else ""
     return PlanItem(
         step=number,
-        title=mask(f"{call.tool} {call.arguments.get('path') or call.arguments.get('command')}"),
+        title=mask(as_called(call)),
         effect=None,
         note=mask(f"This approval does not cover it, because it cannot be judged yet: {problem}"),
         context=Context(hosts=(mask(call.arguments["host"]),) if "host" in call.arguments else ()),

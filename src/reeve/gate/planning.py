@@ -117,8 +117,8 @@ class Planner:
             for number, lane in enumerate(lanes.values())
             for planned in lane
         ]
-        title = next((lane[0].review.title for lane in lanes.values() if lane[0].review), call.tool)
-        return self._whole(call, title, steps)
+        titles = {lane[0].review.title for lane in lanes.values() if lane[0].review}
+        return self._whole(call, titles.pop() if len(titles) == 1 else as_called(call), steps)
 
     async def _preview(self, step: Step, rehearsal: Rehearsal, *, lenient: bool) -> Foreseen:
         try:
@@ -137,6 +137,11 @@ class Planner:
         verdict = structs.replace(strictest, effect=worst(verdict.effect for verdict in verdicts))
         digest = self._reviewer.digest(call, [(it.step, it.review and it.review.digest) for it in steps])
         return Plan(call=call, title=title, verdict=verdict, digest=digest, steps=tuple(steps))
+
+
+def as_called(call: Call) -> str:
+    """A title for a call that no single review describes."""
+    return str(call.arguments.get("command") or f"{call.tool} {call.arguments.get('path')}")
 
 
 def _lane(call: Call, number: int, host: str) -> Iterator[Call]:
