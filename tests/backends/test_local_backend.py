@@ -184,6 +184,8 @@ def ollama(server, cards):
             loaded.append({"name": body["model"], "context_length": 32_768})
         if path == "/api/show":
             return cards.get(body["model"]) or respond({"error": "not found"}, status=404)
+        if path == "/v1/chat/completions":
+            return chat({"content": f"{body.get('temperature')} {body.get('top_p')}"})
         return {"models": loaded}
 
     server.route = route
@@ -203,6 +205,19 @@ def test_ollama_offers_its_best_model_and_its_real_context(server):
     assert (good.context_tokens, good.small, tiny.context_tokens, tiny.small) == (32_768, False, 8192, True)
     with pytest.raises(ReeveError, match="ollama pull missing"):
         describe(ollama(server, cards), "ollama/missing")
+
+
+@pytest.mark.parametrize(
+    ("details", "sent"),
+    [
+        ({"parameters": 'stop "x"\ntemperature    0\ntop_p          0.95'}, "0.0 0.95"),
+        ({}, "0.8 0.9"),
+        ({"remote_host": "https://cloud.example"}, "None None"),
+    ],
+)
+def test_an_ollama_model_is_sampled_as_its_modelfile_says(server, details, sent):
+    cards = {"good:1": card(8e9, "completion", "tools", **details)}
+    assert ask(ollama(server, cards), model="ollama/good:1").reply.text == sent
 
 
 def test_an_ollama_that_is_empty_or_not_running(server):

@@ -13,7 +13,16 @@ from reeve.core.errors import ConfigError, ReeveError
 from reeve.core.home import current_user
 from reeve.models import prices
 from reeve.models.failures import Patience
-from reeve.models.providers import EMBEDDED, OLLAMA, Endpoint, find_endpoint, key_in_reach, presets, split_model
+from reeve.models.providers import (
+    EMBEDDED,
+    OLLAMA,
+    Endpoint,
+    Sampling,
+    find_endpoint,
+    key_in_reach,
+    presets,
+    split_model,
+)
 
 if TYPE_CHECKING:
     from reeve.models.embedded import EmbeddedModel
@@ -39,6 +48,7 @@ class LocalBackend:
         self._patience = patience or Patience()
         self._served_models: ServedModels | None = None
         self._embedded_model: EmbeddedModel | None = None
+        self._samplings: dict[tuple[Endpoint, str], Sampling | None] = {}
 
     async def choose_model(self) -> tuple[str, str]:
         config, obstacles = self._config(), []
@@ -75,7 +85,10 @@ class LocalBackend:
         request = structs.replace(request, model=f"{provider}/{name}")
         if provider == EMBEDDED:
             return await self._embedded().complete(name, request, progress)
-        return await self._served().complete(self._endpoint(provider), request, progress)
+        endpoint = self._endpoint(provider)
+        if provider == OLLAMA:
+            endpoint = structs.replace(endpoint, sampling=await self._ollama_sampling(endpoint, name))
+        return await self._served().complete(endpoint, request, progress)
 
     async def list_models(self, provider: str) -> list[str]:
         provider, _ = split_model(f"{provider}/", self._config())
@@ -109,6 +122,12 @@ class LocalBackend:
         if provider in presets() and (name := presets()[provider].default_model):
             return name
         raise ConfigError(f"The provider `{provider}` has no default model. Name one: {provider}/NAME.")
+
+    async def _ollama_sampling(self, endpoint: Endpoint, name: str) -> Sampling | None:
+        if (endpoint, name) not in self._samplings:
+            async with self._ollama() as ollama:
+                self._samplings[endpoint, name] = await ollama.sampling(name)
+        return self._samplings[endpoint, name]
 
     def _sign_of_ollama(self, config: Config) -> str:
         if OLLAMA in config.providers:
@@ -146,6 +165,6 @@ def _ways_to_get_a_model() -> str:
         "Do one of these:\n"
         f"  - Set a key: {keys}.\n"
         "  - Run Ollama (https://ollama.com) with a model that can call tools.\n"
-        "  - Try a small model: run `pip install '.[local]'` in Reeve's checkout, then add --model local.\n"
+        '  - Try a small model: run `pip install ".[local]"` in Reeve\'s checkout, then add --model local.\n'
         "  - Describe any other server in a [providers.NAME] table of config.toml, then add --model NAME/MODEL."
     )

@@ -50,6 +50,8 @@ def body(request: Request, endpoint: Endpoint, encode: Encode) -> bytes:
         params["max_completion_tokens"] = limit
     elif limit:
         params["max_tokens"] = limit
+    if sampling := endpoint.sampling:
+        params["temperature"], params["top_p"] = sampling.temperature, sampling.top_p
     asks = preset.cache_on_request and params["model"].startswith(preset.cache_on_request)
     caching = {"cache_control": {"type": "ephemeral"}} if asks else {}
     system: chat.ChatCompletionSystemMessageParam = {"role": "system", "content": request.system}

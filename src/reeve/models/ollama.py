@@ -12,10 +12,11 @@ from reeve.core.conversation import ModelInfo
 from reeve.core.errors import ConfigError
 from reeve.models.connection import broken, http_client
 from reeve.models.failures import Failure, Patience, explain, refused
-from reeve.models.providers import Endpoint
+from reeve.models.providers import Endpoint, Sampling
 
 SMALL_PARAMETERS = 3.9e9
 DEFAULT_CONTEXT_TOKENS = 4096
+_DEFAULT_SAMPLING = Sampling(temperature=0.8, top_p=0.9)  # Ollama's own, for a model that sets none
 _ASK_SECONDS = 10
 _LOAD_SECONDS = 300
 
@@ -41,6 +42,11 @@ class _Card(Struct):
     def number(self, suffix: str) -> int:
         values = (value for name, value in (self.model_info or {}).items() if name.endswith(suffix))
         return next((value for value in values if isinstance(value, int)), 0)
+
+    def parameter(self, name: str, default: float = 0) -> float:
+        """A number that the model's Modelfile sets."""
+        found = re.search(rf"^{name}\s+(\d{{1,9}}(\.\d+)?)$", self.parameters, re.MULTILINE)
+        return float(found[1]) if found else default
 
     @property
     def small(self) -> bool:
@@ -78,13 +84,23 @@ class Ollama:
             small=card.small if settings.small is None else settings.small,
         )
 
+    async def sampling(self, name: str) -> Sampling | None:
+        """Ollama's Chat Completions ignores the model's own settings, and takes 1 for each that a request omits."""
+        card = await self._ask("show", _Card, name)
+        if card.remote_host:
+            return None
+        return Sampling(
+            temperature=card.parameter("temperature", _DEFAULT_SAMPLING.temperature),
+            top_p=card.parameter("top_p", _DEFAULT_SAMPLING.top_p),
+        )
+
     async def _context_tokens(self, name: str, card: _Card) -> int:
         """Ollama gives a model far less than it was trained for, and silently drops what does not fit."""
         trained = card.number(".context_length")
         if card.remote_host and trained:
             return trained
-        if fixed := re.search(r"^num_ctx\s+([1-9]\d{0,8})$", card.parameters, re.MULTILINE):
-            return min(int(fixed[1]), trained or int(fixed[1]))
+        if fixed := int(card.parameter("num_ctx")):
+            return min(fixed, trained or fixed)
         if not (given := await self._loaded_with(name)):
             # The server decides as it loads the model, which a request with no prompt makes it do.
             await self._ask("generate", _Entries, name, _LOAD_SECONDS)

@@ -38,6 +38,11 @@ class Preset(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     stand_in_signature: str = ""  # it refuses a call without a thought signature, such as another model's
 
 
+class Sampling(Struct, frozen=True):
+    temperature: float
+    top_p: float
+
+
 class Endpoint(Struct, frozen=True, kw_only=True):
     """A provider with all that is needed to ask it."""
 
@@ -48,6 +53,7 @@ class Endpoint(Struct, frozen=True, kw_only=True):
     key_source: str  # where the user would correct the key
     preset: Preset
     settings: Provider
+    sampling: Sampling | None = None  # None leaves it to the server
 
     def __repr__(self) -> str:
         return f"<Endpoint {self.name}>"  # keeps the key out of logs
@@ -123,7 +129,7 @@ def _key(
     if preset.sdk == "bedrock" and not settings.api_key_env:
         if find_spec("boto3") is None:
             raise ConfigError(
-                f"Set {variables[0]}, or to use AWS credentials run `pip install '.[bedrock]'` in Reeve's checkout."
+                f'Set {variables[0]}, or to use AWS credentials run `pip install ".[bedrock]"` in Reeve\'s checkout.'
             )
         return "", "your AWS credentials"
     if not variables:
