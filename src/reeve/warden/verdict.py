@@ -1,6 +1,5 @@
 """From what is known of each part to one decision. Nothing here touches a file."""
 
-import re
 from collections.abc import Callable, Sequence
 
 from msgspec import Struct
@@ -14,7 +13,6 @@ from reeve.warden.rules import Facts, Failure, Rule, condition
 
 _STRICTNESS: tuple[Decision, ...] = ("allow", "ask", "deny")
 _OPERANDS = frozenset({"args", "paths", "writes"})
-_IN_PLACE = re.compile(r"(?:-[Er] )?(?:-[Er]?i|--in-place)")
 _DOES = {
     "read": "only reads",
     "change": "makes a change",
@@ -88,8 +86,7 @@ def weigh(
     if unlisted:
         clause = f"runs on {part.place.host}, which config.toml does not list, so it needs approval"
         findings.append(Finding("ask", "unlisted-host", clause))
-    if not _edits_in_place(part):
-        findings += [Finding("ask", "caution", f"{caution}, so it needs approval") for caution in part.cautions]
+    findings += [Finding("ask", "caution", f"{caution}, so it needs approval") for caution in part.cautions]
     if part.effect == "read":
         findings.append(Finding("allow", "level", does, routine=True))
     elif within(part.effect, level):
@@ -97,16 +94,6 @@ def weigh(
     else:
         findings.append(Finding("ask", "level", f"{does}, which needs approval at the level `{level}`", routine=True))
     return findings
-
-
-def _edits_in_place(part: Part) -> bool:
-    """Then it prints nothing that could get past redaction, and does no more than `edit_file` could."""
-    return (
-        part.program == "sed"
-        and part.effect == "change"
-        and part.paths == part.writes
-        and _IN_PLACE.match(" ".join(part.args)) is not None
-    )
 
 
 def strictest(findings: Sequence[Finding]) -> Finding:

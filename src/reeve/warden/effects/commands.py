@@ -63,6 +63,8 @@ class Commands:
             finding, launches = self._judge(command, call)
             if doubt:
                 finding.raise_to("opaque", doubt)
+            if finding.effect == "read" and any(word.vanishes for word in arguments):
+                self._run_shifted(command, grammar)
         if "/" in program.text and (doubt or self._record.declared) and not _is_installed(program):
             finding.binds.append(program)
         if call and launches:
@@ -76,6 +78,14 @@ class Commands:
         if finding.effect == "opaque":
             self._find_reeve(command)
         return _printed(name, command, output)
+
+    def _run_shifted(self, command: Command, grammar: Grammar) -> None:
+        """An unquoted variable that is unset leaves no word, so the next one takes its place. Judge that too."""
+        words = command.words[:1] + [word for word in command.words[1:] if not word.vanishes]
+        if not grammar.root.goes_on or Invocation(grammar, words[1:]).verb:
+            parts, first = self._record.parts, len(self._record.parts)
+            self.run(Command(command.text, words, command.scope.fork(), command.stdin))
+            parts[first:] = [part for part in parts[first:] if part.effect != "read" or part.cautions]
 
     def _look_up(self, program: Word, scope: Scope) -> tuple[Grammar | None, str]:
         """The entry for a program, and any reason to doubt that it describes what will run."""
@@ -106,12 +116,12 @@ class Commands:
             finding.binds.append(command.stdin.file)
         scripts = languages.check(entry.language, code, finding) if entry.language and code else []
         launches = [Launch(command.scope.child(), script=script) for script in scripts]
-        if entry.runs and not finding.dry_run:
-            launches += wrappers.unwrap(name, command, call, finding)
+        if finding.runs:
+            launches += wrappers.unwrap(name, finding.runs, command, call, finding)
         return finding, launches
 
     def _wrap(self, command: Command, call: Invocation, finding: Finding, launches: list[Launch]) -> Stream:
-        record, runs = self._record, call.level.entry.runs
+        record, runs = self._record, finding.runs
         contains = runs is not None and runs.on == "container"
         if command.around:
             finding.absorb(command.around)

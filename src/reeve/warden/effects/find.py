@@ -32,7 +32,7 @@ def judge(command: Command) -> tuple[Finding, list[Launch]]:
     found, deletes = "*", False
     while rest:
         word = rest.popleft()
-        if word.splits or word.loose:
+        if word.unbounded:
             finding.raise_to("opaque", f"`{word.text or 'an unset variable'}` could turn out to be an action")
         elif word.text in _RUNS:
             actions.append(_action(rest, finding))

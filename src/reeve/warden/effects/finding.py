@@ -3,10 +3,11 @@
 from msgspec import Struct
 
 from reeve.core.actions import Effect, within
+from reeve.warden.effects.conventions import listed
 from reeve.warden.effects.grammar import Level, flags_in, matches, positions_in, span
 from reeve.warden.effects.invocation import Flag, Invocation
 from reeve.warden.effects.paths import is_sink
-from reeve.warden.effects.table import Case, Output
+from reeve.warden.effects.table import Case, Output, Runs
 from reeve.warden.effects.word import Origin, Word
 
 
@@ -21,7 +22,7 @@ class Finding(Struct):
     mentions: list[Word] = []  # words that name a file if they look like one
     output: Output | None = None
     cautions: list[str] = []
-    dry_run: bool = False
+    runs: Runs | None = None  # how it wraps another command
 
     def raise_to(self, effect: Effect, why: str) -> None:
         if not within(effect, self.effect):
@@ -50,14 +51,15 @@ def take_code(call: Invocation) -> list[Word]:
 
 def consult(call: Invocation) -> Finding:
     entry = call.level.entry
-    finding = Finding(entry.effect, entry.why, output=entry.output, cautions=[entry.caution] if entry.caution else [])
+    finding = Finding(entry.effect, entry.why, output=entry.output, runs=entry.runs)
+    finding.cautions += [entry.caution] if entry.caution else []
     if entry.bare and not call.operands:
         finding.effect, finding.why = entry.bare, ""
     held = [(level, case) for level, case in call.level.cases if _holds(case, call, level)]
     _apply_cases(finding, call, held)
     _name_files(finding, call, [case for _, case in held])
     if call.flags and finding.effect in ("change", "destroy") and _is_dry_run(call):
-        finding.effect, finding.why, finding.dry_run = "read", "", True
+        finding.effect, finding.why, finding.runs = "read", "", None
         for case in (case for _, case in held if case.effect == "opaque"):
             finding.raise_to("opaque", case.why)
         finding.reads += finding.writes
@@ -65,7 +67,7 @@ def consult(call: Invocation) -> Finding:
     finding.writes = [word for word in finding.writes if not is_sink(word.text)]
     if finding.writes:
         finding.raise_to("change", "writes")
-    if doubt := call.doubt or _hidden_flag(call, finding.effect):
+    if doubt := call.doubt or _hidden_flag(call, finding.effect) or _telling_flag(call, finding.effect):
         finding.raise_to("opaque", doubt)
     return finding
 
@@ -78,7 +80,7 @@ def _apply_cases(finding: Finding, call: Invocation, held: list[tuple[Level, Cas
             finding.effect, finding.why, replaced = case.effect, case.why, True
         elif case.effect:
             finding.raise_to(case.effect, case.why)
-        finding.output = case.output or finding.output
+        finding.output, finding.runs = case.output or finding.output, case.runs or finding.runs
         if case.caution:
             finding.cautions.append(case.caution)
 
@@ -141,11 +143,20 @@ def _is_dry_run(call: Invocation) -> bool:
     wanted = {name: globs for level in call.level.chain for name, globs in flags_in(level.entry.dry_run).items()}
     given = [flag for flag in call.flags if flag.name in wanted]
     undone = any(flag.name.replace("--no-", "--", 1) in wanted for flag in call.flags if flag.name not in wanted)
-    return bool(given) and not undone and all(_switched_on(flag, wanted[flag.name]) for flag in given)
+    sure = any(not flag.doubtful for flag in given)
+    return sure and not undone and all(_switched_on(flag, wanted[flag.name]) for flag in given)
 
 
 def _switched_on(flag: Flag, globs: str) -> bool:
     return _value_fits(flag, globs) if globs else flag.value is None or flag.value.text == "true"
+
+
+def _telling_flag(call: Invocation, effect: Effect) -> str:
+    """No table lists every flag of every verb, so one whose name says that it writes or runs is believed."""
+    if effect != "read" or not call.verb or call.level.entry.effect != "read":
+        return ""
+    unknown = (flag.name for flag in call.flags if flag.name not in flag.level.takes_value)
+    return next((f"`{name}` may write or run something" for name in unknown if name in listed("telling_flags")), "")
 
 
 def _hidden_flag(call: Invocation, effect: Effect) -> str:
@@ -161,13 +172,13 @@ def _hidden_flag(call: Invocation, effect: Effect) -> str:
     if call.level.network and len(call.operands) == 1:
         return ""  # it is the address, and a computed address has a caution of its own
     own = [case for case in worse if case in entry.when]
-    if any(case.operand for case in own) and any(word.loose or word.splits for word in call.operands):
+    if any(case.operand for case in own) and any(word.unbounded for word in call.operands):
         return "an operand decides the effect, and is known only at run time"
     counts = positions_in(entry.writes) or any(case.operands and case.effect for case in entry.when)
     if effect == "read" and counts and any(word.splits and word.computed for word in call.operands):
         return "the number of operands decides the effect, and is known only at run time"
     if not (any(case.flags for case in own) or entry.language in ("sed", "awk") or flags_in(entry.writes)):
         return ""
-    suspects = [word for word in call.operands[: call.dashes] if word.loose or word.splits]
+    suspects = [word for word in call.operands[: call.dashes] if word.unbounded]
     suspects += [f.value for f in unknown if f.value and f.value.splits and f.value.origin is Origin.COMPUTED]
     return f"`{suspects[0].text or 'an unset variable'}` could turn out to be a flag" if suspects else ""

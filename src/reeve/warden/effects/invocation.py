@@ -12,6 +12,7 @@ class Flag(Struct, frozen=True):
     name: str
     value: Word | None
     level: Level  # where on the line it stood
+    doubtful: bool  # it may really be the value of an unknown flag before it
 
 
 class Invocation:
@@ -27,6 +28,7 @@ class Invocation:
         self._branches = [grammar.root] if grammar.root.goes_on else []
         self._skipping: list[Branch] = []
         self._rest = deque(words)
+        self._after_unknown = False
         if grammar.program.style == "tar" and words and words[0].text.isalpha():
             self._bundle(self._rest.popleft())
         self._read()
@@ -56,13 +58,15 @@ class Invocation:
         while self._rest:
             word = self._rest.popleft()
             text, runs = word.text, self.level.entry.runs
+            ended = self.dashes is not None or (self.level.entry.flags_first and bool(self.operands))
             if self.dashes is None and text == "--":
                 self.dashes = len(self.operands)
                 if runs and runs.after == "--":
                     self.wrapped = list(self._rest)
                     return
-            elif self.dashes is None and len(text) > 1 and text[0] == "-":
+            elif not ended and len(text) > 1 and text[0] == "-":
                 self._flag(word)
+                continue
             elif self._branches or self._skipping:
                 self._step(word)
             elif runs and runs.after == len(self.operands):
@@ -70,6 +74,7 @@ class Invocation:
                 return
             else:
                 self.operands.append(word)
+            self._after_unknown = False
 
     def _step(self, word: Word) -> None:
         """Follow one more word down the tree of verbs."""
@@ -104,6 +109,8 @@ class Invocation:
         elif name[1:2] != "-" and (len(name) == 2 or name not in known):
             self._cluster(word)
             return
+        elif name not in known:
+            name = next((full for full in flags_in(self.level.entry.writes) if full.startswith(name)), name)
         self._add(name, word.with_text(value) if equals else None, word)
 
     def _cluster(self, word: Word) -> None:
@@ -113,6 +120,7 @@ class Invocation:
                 self._add(name, word.with_text(rest.removeprefix("=")), word)
                 return
             self._add(name, None, word)
+            self._after_unknown |= bool(rest) and end > 2 and self.flags[-1].doubtful
 
     def _bundle(self, word: Word) -> None:
         """tar's first word needs no dash, and its letters take their values in turn."""
@@ -130,7 +138,8 @@ class Invocation:
                 self.doubt = f"`{name}` is not a known flag, and may take the next word as its value"
         if value and value.splits and value.computed and self._position_matters():
             self.doubt = f"`{value.text}` is unquoted and could supply the command"
-        self.flags.append(Flag(name, value, self.level))
+        self.flags.append(Flag(name, value, self.level, self._after_unknown))
+        self._after_unknown = takes_value is None and value is None and self.grammar.program.style != "argparse"
 
     def _position_matters(self) -> bool:
         runs = self.level.entry.runs

@@ -11,7 +11,8 @@ _READS_ENVIRONMENT = "transforms the environment in a way that redaction could n
 # These are compiled when first used, by `re`'s own cache.
 _BRACKETS = r"\[\^?\]?(?:\[:\w{1,8}:\]|[^\]\n]){0,96}+\]"
 _SLASHED = rf"/(?:\\.|{_BRACKETS}|[^/\\\n])*+/"
-_SED_ADDRESS = rf"(?:[+~]?\d+(?:~\d+)?|\$|(?:{_SLASHED}|\\\|[^|\\\n]*\||\\#[^#\\\n]*#|\\%[^%\\\n]*%)[IM]*)"
+_SED_DELIMITED = "|".join(rf"\\[{mark}][^{mark}\\\n]*[{mark}]" for mark in "|#%,@:!")
+_SED_ADDRESS = rf"(?:[+~]?\d+(?:~\d+)?|\$|(?:{_SLASHED}|{_SED_DELIMITED})[IM]*)"
 _SED_COMMAND = rf"[\s;]*+(?:{_SED_ADDRESS}(?:\s*,\s*{_SED_ADDRESS})?)?[\s!]*+(?P<name>.?)"
 _SED_PAIR = rf"([^\\\n])(?:\\.|{_BRACKETS}|(?!\1)[^\\\n])*+\1(?:\\.|(?!\1)[^\\])*+\1([gpiImMe\d ]*)"
 _SED_ARGUMENTS = {
@@ -27,8 +28,9 @@ _SQL_QUOTED = r"'[^']*'|--[^\n]*|/\*(?!!)[^*]*\*/"
 _SQL_DESTROYS = (
     r"(?i)(?:^|[;()\n]|\b(?:begin|then|loop|analyze)\b)[ \t]*+(?:drop|truncate|delete)\b"
     r"|\bdrop\s+(?:column|partition|constraint|index|if\s+exists)\b|\balter\s+table\s+\S+\s+(?:drop|delete|truncate)\b"
-    r"|\bpurge\s+\w+\s+logs\b|\breset\s+master\b"
+    r"|\bpurge\s+\w+\s+logs\b|\breset\s+master\b|\bpg_drop_replication_slot\b"
 )
+_SAYS_NOTHING = r"(?i)(?:-[ne]+ ?)?(?:\w|quit|exit)?(?:\s|\\[rn])*"
 _DELETES = {
     "mongo": r"\.(?:drop\w*|delete(?:One|Many)|remove|findOneAndDelete)\s*\(",
     "redis": r"(?im)^[ \t]*(?:flushall|flushdb|del|unlink)\b",
@@ -41,12 +43,16 @@ def check(language: Language, code: list[Word], finding: Finding) -> list[Word]:
         return [joined(code)]
     program = joined(code, "\n")
     if language in ("sed", "awk"):
-        if program.wild:
+        if program.loose or (program.wild and (program.computed or not program.text)):
             finding.raise_to("opaque", f"its {language} program is known only at run time")
         return (_sed if language == "sed" else _awk)(program.text, finding)
     if language == "jq":
         if re.search(r"\$ENV\b|(?<![\w.$\"/-])(?:str)?env\b(?!\s*:)", program.text):
             finding.cautions.append(_READS_ENVIRONMENT)
+        return []
+    if language == "socket":
+        if not re.fullmatch(_SAYS_NOTHING, program.text):
+            finding.raise_to("opaque", "sends raw text to a server")
         return []
     text = re.sub(_SQL_QUOTED, " ", program.text) if language == "sql" else program.text
     if found := re.search(_DELETES.get(language, _SQL_DESTROYS), text):
@@ -65,6 +71,8 @@ def _sed(text: str, finding: Finding) -> list[Word]:
             finding.raise_to("opaque", "its sed program is not one that Warden can follow")
             break
         position = argument.end()  # after `s`, a `w` flag reads on as the `w` command does
+        if name in "rRwW":  # even while it edits in place, these can print a file
+            finding.output = "transformed"
         if name == "e" or (name == "s" and "e" in argument[2]):
             finding.raise_to("opaque", "its sed program runs commands")
             scripts += [Word(argument[0])] if name == "e" else []

@@ -52,7 +52,7 @@ class Scope(Struct):
             return (Word(shown, Origin.COMPUTED),)
         if self.env is None or name in (ARGUMENTS, "_", "-", "REPLY"):
             return (UNKNOWN.word(shown),)
-        return (Word("", Origin.UNSET, wild=True),)
+        return (Word("", Origin.UNSET, wild=True, loose=name.upper() in listed("option_variables")),)
 
     def assign(self, name: str, value: Value, *, export: bool = False) -> None:
         self.variables[name] = value

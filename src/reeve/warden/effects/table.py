@@ -11,8 +11,23 @@ _RANGE = r"(?:\d+|\d+\.\.\d*)"
 Flags = Annotated[str, Meta(pattern=rf"^\s*(?:{_FLAG}(?:\s+|$))*$")]
 Selector = Annotated[str, Meta(pattern=rf"^\s*(?:(?:{_FLAG}|{_RANGE}|\w+=|\*|last|stdin)(?:\s+|$))*$")]
 Count = Annotated[str, Meta(pattern=rf"^{_RANGE}?$")]
-Language = Literal["awk", "jq", "redis", "sed", "shell", "sql", "mongo"]
+Language = Literal["awk", "jq", "redis", "sed", "shell", "sql", "mongo", "socket"]
 Output = Literal["lines", "transformed", "names", "secrets"]
+
+
+class Runs(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    """How a wrapper names the command that it runs, and where that command runs."""
+
+    after: Annotated[int, Meta(ge=0)] | Literal["--"] | None = None
+    script: Flags = ""
+    joined: bool = False
+    assigns: bool = False
+    environment: Flags = ""
+    chdir: Flags = ""
+    become: bool = False
+    repeats: bool = False
+    on: Literal["here", "host", "container"] = "here"
+    alone: Effect | Literal["shell"] = "opaque"
 
 
 class Case(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
@@ -30,21 +45,7 @@ class Case(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     binds: Selector = ""
     output: Output | None = None
     caution: str = ""
-
-
-class Runs(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
-    """How a wrapper names the command that it runs, and where that command runs."""
-
-    after: Annotated[int, Meta(ge=0)] | Literal["--"] | None = None
-    script: Flags = ""
-    joined: bool = False
-    assigns: bool = False
-    environment: Flags = ""
-    chdir: Flags = ""
-    become: bool = False
-    repeats: bool = False
-    on: Literal["here", "host", "container"] = "here"
-    alone: Effect | Literal["shell"] = "opaque"
+    runs: Runs | None = None
 
 
 class Verb(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
@@ -81,7 +82,7 @@ class Verb(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
 
 class Program(Verb, frozen=True, kw_only=True, forbid_unknown_fields=True):
     aliases: tuple[str, ...] = ()
-    style: Literal["gnu", "go", "tar"] = "gnu"
+    style: Literal["gnu", "argparse", "go", "tar"] = "gnu"
     groups: str = "*"
     ignore_case: bool = False
     examples: dict[Effect, tuple[str, ...]] = {}

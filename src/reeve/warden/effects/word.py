@@ -32,6 +32,15 @@ class Word(Struct, frozen=True):
     def certain(self) -> bool:
         return self.origin <= Origin.VARIABLE
 
+    @property
+    def unbounded(self) -> bool:
+        """Whether it could turn out to be a flag."""
+        return self.loose or (self.splits and self.computed)
+
+    @property
+    def vanishes(self) -> bool:
+        return self.splits and self.origin is Origin.UNSET and not self.text
+
     def with_text(self, text: str) -> "Word":
         return structs.replace(self, text=text)
 

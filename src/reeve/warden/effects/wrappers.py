@@ -27,9 +27,9 @@ class Launch(Struct, frozen=True):
     stdin: Stream | None = None  # None: the wrapper's own
 
 
-def unwrap(name: str, command: Command, call: Invocation, finding: Finding) -> list[Launch]:
-    runs, words = call.level.entry.runs or Runs(), call.wrapped
-    if runs.after != "--" and any(word.origin is Origin.UNSET or word.splits for word in call.operands):
+def unwrap(name: str, runs: Runs, command: Command, call: Invocation, finding: Finding) -> list[Launch]:
+    words = call.wrapped
+    if isinstance(runs.after, int) and any(word.origin is Origin.UNSET or word.splits for word in call.operands):
         finding.raise_to("opaque", "a variable hides where the wrapped command starts")
     if name in _SHELLS:
         return _shell(command, call, finding)
