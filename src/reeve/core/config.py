@@ -85,10 +85,16 @@ class HostEntry(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     max_channels: Annotated[int, Meta(gt=0, le=64)] = 8
 
 
+class Quota(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    calls_per_minute: Count = 30_000
+    turns_per_day: Count | None = None
+
+
 class Config(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     providers: dict[str, Provider] = {}
     profiles: dict[str, Profile] = {}
     hosts: dict[str, HostEntry] = {}
+    quotas: dict[str, Quota] = {}  # by principal, or `default` for each of the others
 
     def profile(self, name: str, overrides: dict[str, Any] | None = None) -> Profile:
         if name not in self.profiles:

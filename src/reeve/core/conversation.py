@@ -44,6 +44,7 @@ class ToolSpec(Struct, frozen=True):
     name: str
     description: str
     schema: dict[str, Any]
+    listing: dict[str, Any] = {}  # what else an MCP client is told of it, such as `annotations`; never for a model
 
 
 class Usage(Struct, frozen=True):

@@ -112,7 +112,7 @@ class Redaction:
             return restore_text(text, values) if values else text
 
         judged = {
-            name: _map_text(value, lambda text, name=name: restore(text, syntax.get(name)))
+            name: _map_text(value, lambda text, name=name: restore(text, syntax.get(name, syntax.get("*"))))
             for name, value in arguments.items()
         }
         return judged, guarded

@@ -26,6 +26,7 @@ class Result(Struct, frozen=True, kw_only=True):
     passages: tuple[Passage, ...] = ()
     exit_status: int | None = None
     release: Callable[[], None] | None = None  # called once the outcome is stored, to remove a spool
+    data: Any = None  # the same result as JSON, for a program that made the call; each string in it is redacted too
     job: bool = False  # the work goes on in the background
 
 
@@ -65,7 +66,7 @@ class Tool(Protocol):
 
     @property
     def takes_secrets(self) -> Mapping[str, Literal["text", "shell"]]:
-        """The arguments in which the gate restores placeholders, and the syntax of each.
+        """The arguments in which the gate restores placeholders, and the syntax of each. "*" stands for all the others.
 
         `describe` gets text restored and shell still in placeholder form; `run` gets both restored.
         """
