@@ -27,6 +27,12 @@ def test_an_allowance_covers_a_verb_within_its_scope(bench):
     assert {c: bench.decide(c, allowances=remembered, hosts={"web1": ()}) for c in expected} == expected
 
 
+def test_an_allowance_stores_no_argument(bench):
+    [allowance] = bench.judge("gh secret set DEPLOY --body not-a-real-token").remember
+    assert "`gh secret set` with any arguments" in allowance.describe()
+    assert b"not-a-real-token" not in msgspec.json.encode(allowance)
+
+
 def test_file_changes_are_scoped_to_the_workspace_or_to_the_file(bench):
     (bench.work / "out").symlink_to(bench.root)
     inside, outside = bench.judge("touch a").remember, bench.touch("write_file", "/etc/motd").remember

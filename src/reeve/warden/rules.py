@@ -71,7 +71,8 @@ class Condition(Struct, frozen=True):
 
     def _evaluate(self, facts: Facts) -> bool | Failure:
         try:
-            value = self.program.eval(data=facts).value()
+            # Converting each value for CEL is most of the cost.
+            value = self.program.eval(data={name: facts[name] for name in self.variables if name in facts}).value()
         except RuntimeError as error:
             value = error
         return value if isinstance(value, bool) else Failure(_plain(value))

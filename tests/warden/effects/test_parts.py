@@ -93,7 +93,13 @@ def test_a_script_or_manifest_is_bound(script, bound):
 
 def test_wrappers_move_the_place():
     assert parts("timeout 5 ssh ops@web1 sudo ls")[-1].place == Place(host="ops@web1", become=True)
+    assert parts("ansible -f 5 web -a uptime")[-1].place == Place(host="web")
     assert [(part.program, part.place.become) for part in parts("sudo ls > f")] == [("sudo", False), ("ls", True)]
+
+
+@pytest.mark.parametrize(("program", "prints"), [("s/a/b/", False), ("w /dev/stdout", True), ("s/./& /gw out", True)])
+def test_an_edit_in_place_of_credentials_has_a_caution_only_if_it_can_print(program, prints):
+    assert bool(parts(f"sed -i '{program}' .env")[0].cautions) == prints
 
 
 def test_a_container_wrapper_keeps_a_part_with_the_effect_of_what_it_runs():

@@ -178,6 +178,7 @@ def test_a_script_past_a_limit_is_opaque(script):
 commands = st.sampled_from([command for _, command in EXAMPLES if "\n" not in command and command[-1] != "&"])
 WRAPPERS = [
     *(f"{wrapper} {{quoted}}" for wrapper in ("sh -c", "sudo bash -c", "ssh web1", "watch", "eval", "su app -c")),
+    "ansible web -m shell -a {quoted}",
     *(f"{wrapper} sh -c {{quoted}}" for wrapper in ("kubectl exec web --", "docker exec web", "xargs", "timeout 5")),
     "find . -exec sh -c {quoted} \\;",
     "({text})",

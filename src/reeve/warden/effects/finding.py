@@ -148,6 +148,8 @@ def _is_dry_run(call: Invocation) -> bool:
 
 
 def _switched_on(flag: Flag, globs: str) -> bool:
+    if flag.value and not flag.value.certain:
+        return False
     return _value_fits(flag, globs) if globs else flag.value is None or flag.value.text == "true"
 
 
@@ -172,7 +174,7 @@ def _hidden_flag(call: Invocation, effect: Effect) -> str:
     if call.level.network and len(call.operands) == 1:
         return ""  # it is the address, and a computed address has a caution of its own
     own = [case for case in worse if case in entry.when]
-    if any(case.operand for case in own) and any(word.unbounded for word in call.operands):
+    if any(case.operand for case in own) and any(word.loose or word.splits for word in call.operands):
         return "an operand decides the effect, and is known only at run time"
     counts = positions_in(entry.writes) or any(case.operands and case.effect for case in entry.when)
     if effect == "read" and counts and any(word.splits and word.computed for word in call.operands):

@@ -12,7 +12,7 @@ class Flag(Struct, frozen=True):
     name: str
     value: Word | None
     level: Level  # where on the line it stood
-    doubtful: bool  # it may really be the value of an unknown flag before it
+    doubtful: bool  # it may really be the value of the flag before it, which is unknown or whose value may vanish
 
 
 class Invocation:
@@ -139,7 +139,8 @@ class Invocation:
         if value and value.splits and value.computed and self._position_matters():
             self.doubt = f"`{value.text}` is unquoted and could supply the command"
         self.flags.append(Flag(name, value, self.level, self._after_unknown))
-        self._after_unknown = takes_value is None and value is None and self.grammar.program.style != "argparse"
+        unknown = value.splits if value else takes_value is None
+        self._after_unknown = unknown and self.grammar.program.style != "argparse"
 
     def _position_matters(self) -> bool:
         runs = self.level.entry.runs

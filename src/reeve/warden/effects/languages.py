@@ -16,7 +16,7 @@ _SED_ADDRESS = rf"(?:[+~]?\d+(?:~\d+)?|\$|(?:{_SLASHED}|{_SED_DELIMITED})[IM]*)"
 _SED_COMMAND = rf"[\s;]*+(?:{_SED_ADDRESS}(?:\s*,\s*{_SED_ADDRESS})?)?[\s!]*+(?P<name>.?)"
 _SED_PAIR = rf"([^\\\n])(?:\\.|{_BRACKETS}|(?!\1)[^\\\n])*+\1(?:\\.|(?!\1)[^\\])*+\1([gpiImMe\d ]*)"
 _SED_ARGUMENTS = {
-    **dict.fromkeys("aic", r"(?:\\.|[^\\\n])*"),
+    **dict.fromkeys("aic", r"(?:\\.?|[^\\\n])*"),
     **dict.fromkeys("btT:", r"[ \t]*[^\s;}]*"),
     **dict.fromkeys("qQlL", r"[ \d]*"),
     **dict.fromkeys("#rRwWe", r"[^\n]*"),

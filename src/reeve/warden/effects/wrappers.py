@@ -29,7 +29,7 @@ class Launch(Struct, frozen=True):
 
 def unwrap(name: str, runs: Runs, command: Command, call: Invocation, finding: Finding) -> list[Launch]:
     words = call.wrapped
-    if isinstance(runs.after, int) and any(word.origin is Origin.UNSET or word.splits for word in call.operands):
+    if isinstance(runs.after, int) and any(word.splits for word in call.operands):
         finding.raise_to("opaque", "a variable hides where the wrapped command starts")
     if name in _SHELLS:
         return _shell(command, call, finding)
