@@ -175,6 +175,12 @@ def test_a_script_past_a_limit_is_opaque(script):
     assert effect(script) == "opaque"
 
 
+@pytest.mark.parametrize("start", ["{", "{1", "{1..", "{1..2"])
+def test_a_range_with_any_character_cannot_crash_the_parser(start):
+    assert {effect(f"echo {start}{chr(point)}") for point in range(0x10000, 0x110000, 0x1000)} == {"opaque"}
+    assert effect(f"echo {start}\U0009ca8d; rm a") == "destroy"
+
+
 commands = st.sampled_from([command for _, command in EXAMPLES if "\n" not in command and command[-1] != "&"])
 WRAPPERS = [
     *(f"{wrapper} {{quoted}}" for wrapper in ("sh -c", "sudo bash -c", "ssh web1", "watch", "eval", "su app -c")),

@@ -24,6 +24,8 @@ _SIMPLE = frozenset(
 _SEQUENCES = frozenset({"program", "compound_statement", "do_group", "else_clause", "negated_command"})
 _SUBSTITUTIONS = frozenset({"command_substitution", "process_substitution", "arithmetic_expansion"})
 _PLAIN = re.compile(rb"(?!.*REEVE_SECRET_)[\w./-]+(?: +[\w./=:,@%+*-]+)*")
+# In a brace range, tree-sitter-bash passes any code point to C's `isdigit`, which then reads outside its table.
+_CRASHES_PARSER = re.compile(rb"(\{[\d.]*+)[\x80-\xff]+")
 _BEFORE_COMMENT = re.compile(rb"(?:^|\n|[^\\][ \t;&|(]|[ \t]\\\n)\Z|^[ \t;&|(]\Z")
 _NOTHING: tuple[list[str], ...] = (
     [],
@@ -45,8 +47,9 @@ def walk(text: str, scope: Scope, stdin: Stream, record: Record) -> Stream:
         record.opaque(text[:200], scope, "is too large to follow, or is not text")
         return UNKNOWN
     record.spend(characters=len(source))
+    source, masked = _CRASHES_PARSER.subn(rb"\1_", source)
     walker = Walker(source, record)
-    if walker.root.has_error:
+    if masked or walker.root.has_error:
         record.opaque(text, scope, "is not shell syntax that Warden can follow")
     return walker.statement(walker.root, scope, stdin)
 
