@@ -99,5 +99,9 @@ def test_arguments_are_hidden_and_programs_stay(script, shown):
     assert hide_arguments(script) == shown
 
 
+def test_a_script_too_large_to_parse_is_hidden_whole():
+    assert hide_arguments("echo " + "$(" * 50_000) == "…"
+
+
 def test_a_script_that_does_not_parse_shows_no_argument():
     assert "private" not in hide_arguments("echo 'private \udcff ) fi private")

@@ -229,8 +229,22 @@ def test_what_cannot_be_restored_is_refused():
         restored("echo PH", "a\0b")
     with pytest.raises(ReeveError, match="no known value"):
         restore_script(f"echo {PH}", {})
-    with pytest.raises(ReeveError, match="too deeply"):
-        restored("echo PH" + " | cat" * 1200, INERT)
+
+
+@pytest.mark.parametrize(
+    "script",
+    [
+        "echo PH" + " | cat" * 1200,
+        "echo" + " PH" * 3000,
+        "echo PH " + "$(" * 50_000,
+        "echo PH " + "a" * 200_000,
+        'x=PH; sh -c "echo $x"\'' + " $y" * 3900 + "'",
+    ],
+    ids=len,
+)
+def test_a_script_that_would_take_long_to_follow_is_refused(script):
+    with pytest.raises(ReeveError, match=r"too (large|involved)"):
+        restored(script, INERT)
 
 
 def test_text_is_restored_once():

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from tree_sitter import Node
 
-from reeve.core.bash import parse
+from reeve.core.bash import is_too_large, parse
 from reeve.core.placeholders import PLACEHOLDER
 from reeve.secrets.spans import anchored, to_bytes
 from reeve.secrets.vocabulary import vocabulary
@@ -17,6 +17,8 @@ _VERBS_BEFORE_A_NAME = frozenset({"logs", "exec", "attach", "cp", "run", "debug"
 
 def without_arguments(script: str) -> str:
     source = to_bytes(script)
+    if is_too_large(source):
+        return "…"
     parts: list[str] = []
     position = 0
     for start, end, shown in _outline(parse(source)):

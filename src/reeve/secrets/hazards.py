@@ -10,12 +10,13 @@ from typing import NamedTuple
 
 from tree_sitter import Node
 
-from reeve.core.bash import parse
+from reeve.core.bash import is_too_large, parse
 from reeve.core.placeholders import PLACEHOLDER
 from reeve.secrets.programs import Use, inner_script, runs_input, use_of
 from reeve.secrets.spans import anchored, to_bytes, to_text
 
 MAX_NESTING = 8
+MAX_READ = 2 << 20  # bytes: following one use of a value may read the whole script again
 
 _INERT = r"[A-Za-z0-9_@%+=:./-]+"
 _SUBSTITUTIONS = ("command_substitution", "process_substitution")
@@ -35,15 +36,32 @@ class Hazard(NamedTuple):
     advice: str
 
 
+class TooInvolved(Exception):
+    """Following the values any further would take too long."""
+
+
+class _Allowance:
+    """How much more may be read, shared by a script and those nested in it."""
+
+    def __init__(self) -> None:
+        self._left = MAX_READ
+
+    def spend(self, source: bytes) -> None:
+        self._left -= len(source)
+        if self._left < 0:
+            raise TooInvolved
+
+
 def hazards(source: bytes, root: Node, values: Mapping[str, str]) -> Iterator[Hazard]:
-    return _Script(source, root, values, 0).hazards()
+    return _Script(source, root, values, 0, _Allowance()).hazards()
 
 
 class _Script:
     """Follows each value from its placeholder through assignments, substitutions, pipes and files."""
 
-    def __init__(self, source: bytes, root: Node, values: Mapping[str, str], depth: int) -> None:
+    def __init__(self, source: bytes, root: Node, values: Mapping[str, str], depth: int, allowance: _Allowance) -> None:
         self._source, self._root, self._values, self._depth = source, root, values, depth
+        self._allowance = allowance
         self._pending: list[tuple[Node, str]] = []
         self._followed: set[tuple[object, str]] = set()
 
@@ -100,6 +118,7 @@ class _Script:
     def _taint(self, name: str, placeholder: str) -> None:
         """Go on from each use of the variables whose names match."""
         if self._is_new(name, placeholder):
+            self._allowance.spend(self._source)
             for match in re.finditer(rb"(?<!\w)(?:%s)(?!\w)" % to_bytes(name), self._source):
                 node = self._node_at(*match.span())
                 if _is_expanded(node):
@@ -107,6 +126,7 @@ class _Script:
 
     def _pass(self, command: Node, word: Node, placeholder: str) -> Iterator[Hazard]:
         """The value is in an argument."""
+        self._allowance.spend(self._source)
         nodes = _word_nodes(command)
         words = [_unquoted(node) for node in nodes]
         index = nodes.index(word) if word in nodes else 0
@@ -139,6 +159,7 @@ class _Script:
         if isinstance(text, Node):
             text = _text(text) if text.type == "heredoc_body" else _unquoted(text.children[-1])
         for command in _readers(statement):
+            self._allowance.spend(self._source)
             words = [_unquoted(node) for node in _word_nodes(command)]
             match runs_input(words):
                 case Use.SHELL:
@@ -171,6 +192,7 @@ class _Script:
 
     def _is_run(self, path: str) -> bool:
         """Whether the script also runs the file that it writes."""
+        self._allowance.spend(self._source)
         runner = r"(?:\b(?:ba|da|z|k)?sh|\bsource|(?:^|[\s;])\.)(?: -\w+)* (?:< *)?|(?:^|[;&|] *|sudo )"
         name = re.escape(path.removeprefix("./"))
         return bool(re.search(rf"(?m)(?:{runner})\"?(?:\./)?{name}\"?(?:$|[\s;&|])", to_text(self._source)))
@@ -183,9 +205,11 @@ class _Script:
             if placeholder not in script:  # it arrives through a variable or a substitution
                 script = re.sub(r"\$\{\w+\}|\$[\w@*]+|[$<]\([^()]*\)|^$", placeholder, script)
             source = to_bytes(script)
-            yield from _Script(
-                source, parse(source), {placeholder: self._values[placeholder]}, self._depth + 1
-            ).hazards()
+            if is_too_large(source):
+                raise TooInvolved
+            self._allowance.spend(source)
+            values = {placeholder: self._values[placeholder]}
+            yield from _Script(source, parse(source), values, self._depth + 1, self._allowance).hazards()
 
 
 def _as_code(placeholder: str) -> Hazard:

@@ -4,11 +4,11 @@ from collections.abc import Iterator, Mapping
 
 from tree_sitter import Node
 
-from reeve.core.bash import parse
+from reeve.core.bash import is_too_large, parse
 from reeve.core.errors import ReeveError
 from reeve.core.placeholders import PLACEHOLDER, placeholders_in
 from reeve.secrets.encodings import ansi_c
-from reeve.secrets.hazards import Hazard, hazards
+from reeve.secrets.hazards import Hazard, TooInvolved, hazards
 from reeve.secrets.spans import anchored, to_bytes, to_text
 
 _Edit = tuple[int, int, bytes]
@@ -26,6 +26,8 @@ def restore_script(script: str, values: Mapping[str, str]) -> str:
     if not placeholders:
         return script
     source = to_bytes(script)
+    if is_too_large(source):
+        raise _refusal(placeholders[0], "the script is too large to follow", "Write long text with `write_file`.")
     root = parse(source)
     if root.has_error:
         raise _refusal(placeholders[0], "the script could not be parsed", "Correct or simplify its syntax.")
@@ -36,8 +38,8 @@ def restore_script(script: str, values: Mapping[str, str]) -> str:
             raise _refusal(placeholder, "its value holds a NUL byte", "Write it to a file with `write_file`.")
     try:
         hazard = next(hazards(source, root, values), None)
-    except RecursionError:
-        hazard = Hazard(placeholders[0], "the script nests too deeply to follow", "Split it into simpler commands.")
+    except (RecursionError, TooInvolved):
+        hazard = Hazard(placeholders[0], "the script is too involved to follow", "Split it into simpler commands.")
     if hazard:
         raise _refusal(*hazard)
     edits: list[_Edit] = []
