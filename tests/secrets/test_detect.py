@@ -116,6 +116,7 @@ def test_a_private_key_cut_at_either_end_is_hidden(cut):
             '}"sensitive": true',
             "get secret .data\n{",
         ),
+        *("aB3dE5fG7hJ9 ", "aB3d", "token a1b2c3d4e5f6g7 ", "secret\n", "a -b \\\n", '["a","-b",', "- -a\n", "argc="),
         *(armour("BEGIN"), armour("END") + "\n", "MHcCAQEE", "REEVE_SECRET_a_0123456789ab"),
     ],
 )

@@ -56,7 +56,9 @@ def test_placeholders_are_never_redacted_again(text):
     redactor = Redactor(b"key")
     redactor.learn("SECRET", "word", declared=True)
     once = redactor.redact(text).text
-    assert redactor.redact(once).text == once
+    # A placeholder changes the text around it, so a second pass may find more. It must keep what the first one put in.
+    assert not any(PLACEHOLDER.search(secret.value) for secret in redactor.redact(once).secrets)
+    assert set(PLACEHOLDER.findall(once)) <= set(PLACEHOLDER.findall(redactor.redact(once).text))
 
 
 @pytest.mark.parametrize("shift", [-700, -20, -1, 0])

@@ -6,12 +6,12 @@ from reeve.secrets.names import HINT, Claim, claim, holds_secret, words_of
 from reeve.secrets.spans import Span, anchored, line_end, line_start, linear
 from reeve.secrets.values import is_generated, is_literal, is_wordy
 
-TRIGGER = rb"(?:Secret ID|" + HINT + rb""")[\w.-]*(?:\\*["']|&quot;)?\]?[ \t]*(?:[:=>]|\?=|%3D)"""
+TRIGGER = rb"(?:Secret ID|" + HINT + rb""")[\w.-]*(?:\\*["']|&quot;)?\]?[ \t]*(?:[:=>]|[?!]=|%3D)"""
 LINE_PREFIX = rb"(?:[\w./@-]+[:-]\d+[:-]|[\w.@-]*[./][\w./@-]+:|\d+[:-]| *\d+\t)?[-+<>~#; \t]*"
 
 _SEPARATOR = (
     rb"""((?:Secret )?[\w.-]++)(\\*+["']|&quot;)?\]?"""
-    rb"""([ \t]*+)(:=|=>|===?|::|\?=|%3D|[:=>])([ \t]*+(?:(?:!!str|!!binary|!unsafe|&\w+) )?)"""
+    rb"""([ \t]*+)(:=|=>|===?|::|[?!]=|%3D|[:=>])([ \t]*+(?:(?:!!str|!!binary|!unsafe|&\w+) )?)"""
 )
 _OPENING = rb"""[bruNf@]?("{3}(?=[^"\s])|\\*+["']|&quot;)"""
 _LEADING = LINE_PREFIX + rb"(?:export |ENV |ARG |Environment=|set |[\w./-]+ +\| +)?"
@@ -155,7 +155,7 @@ def _extent(before: bytes, sign: bytes, leading: bool) -> bytes:
 
 def _trimmed(value: bytes) -> bytes:
     """Without the punctuation of the text around it."""
-    value = value.rstrip(b",;\\")
+    value = value.rstrip(b",;\\").removesuffix(b"):")
     for opening, closing in (b"()", b"[]", b"{}", b"()"):
         if value.count(opening) < value.count(closing):
             value = value.rstrip(bytes([closing])).rstrip(b",;")

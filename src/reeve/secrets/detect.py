@@ -6,12 +6,12 @@ that pass alone, and a pattern is compiled only once it may match.
 
 from codecs import BOM_UTF8
 from collections.abc import Callable, Iterator
-from functools import cache
+from functools import cache, partial
 from typing import Any, NamedTuple
 
 import re2
 
-from reeve.secrets import assignments, pem, rules, structure, tabular
+from reeve.secrets import assignments, commands, pem, rules, strays, structure, tabular
 from reeve.secrets.spans import Span, byte_options, line_end
 
 _PIECE = 2048
@@ -36,6 +36,9 @@ def _finders() -> tuple[list[_Finder], Any]:
         _Finder(structure.LISTING_TRIGGER, structure.in_listings),
         _Finder(tabular.COLUMN_TRIGGER, tabular.in_columns),
         _Finder(tabular.COOKIE_TRIGGER, tabular.in_cookies),
+        _Finder(commands.TRIGGER, partial(commands.find, partial(detect, joined=True)), joins=2 * _PIECE),
+        _Finder(strays.MIXED_TRIGGER, strays.in_mixed_case),
+        _Finder(strays.SUBJECT, strays.in_one_case),
     ]
     options = byte_options()
     options.max_mem = 16 << 20
@@ -46,8 +49,8 @@ def _finders() -> tuple[list[_Finder], Any]:
     return finders, triggers
 
 
-def detect(data: bytes) -> Iterator[Span]:
-    """Spans that hold secrets. They may overlap."""
+def detect(data: bytes, *, joined: bool = False) -> Iterator[Span]:
+    """Spans that hold secrets. They may overlap. A command line that was `joined` is not joined again."""
     finders, triggers = _finders()
     if data.startswith(BOM_UTF8):
         data = b"\n" * len(BOM_UTF8) + data[len(BOM_UTF8) :]
@@ -63,5 +66,7 @@ def detect(data: bytes) -> Iterator[Span]:
                 found.append([start, end])
         start = end
     for index in sorted(ranges):
+        if joined and finders[index].trigger == commands.TRIGGER:
+            continue
         for start, end in ranges[index]:
             yield from finders[index].find(data, start, end)

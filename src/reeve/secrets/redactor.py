@@ -12,6 +12,7 @@ from msgspec import Struct, structs
 
 from reeve.core.errors import ConfigError
 from reeve.core.placeholders import PLACEHOLDER
+from reeve.secrets import strays
 from reeve.secrets.detect import detect
 from reeve.secrets.encodings import from_base64
 from reeve.secrets.known import Known
@@ -113,20 +114,30 @@ class Redactor:
         spans = _clear_of(placeholders, self._detect(data))
         if window.mid_secret and (rest := anchored(rb"""[^\s"']+""").match(data, window.start)):
             spans = [Span(*rest.span(), "secret"), *(span for span in spans if span.end > rest.end())]
-        for span in spans:
-            is_whole = not (window.continues and span.end == len(data))
-            if is_whole and span.end - span.start <= MAX_LESSON_BYTES and reading.lessons < MAX_LESSONS:
-                value = to_text(data[span.start : span.end])
-                if value not in self._secrets:
-                    reading.lessons += 1
-                    self.learn(value, span.kind)
-        spans += _clear_of(placeholders, self._known.find(data) + (self._privacy.find(data) if self._privacy else []))
+        guesses = [span for span in spans if span.kind == strays.KIND]
+        spans = [span for span in spans if span.kind != strays.KIND]
+        self._study(reading, window, spans)
+        spans += _clear_of(placeholders, self._known.find(data))
+        # A guess knows least about where a value ends, so it gives way to anything else.
+        if guesses := _clear_of([(start, end) for start, end, _ in _overlapping(spans)], guesses):
+            self._study(reading, window, guesses)
+            spans += guesses + _clear_of(placeholders, self._known.find(data))
+        spans += _clear_of(placeholders, self._privacy.find(data) if self._privacy else [])
         for start, end, group in _overlapping(spans):
             if end > window.start and start < window.end:
                 secret = self._secret(to_text(data[start:end]), group)
                 if reading.secrets is not None:
                     reading.secrets[secret.placeholder] = secret
                 yield start, end, secret.placeholder
+
+    def _study(self, reading: _Reading, window: Window, spans: list[Span]) -> None:
+        for span in spans:
+            is_whole = not (window.continues and span.end == len(window.data))
+            if is_whole and span.end - span.start <= MAX_LESSON_BYTES and reading.lessons < MAX_LESSONS:
+                value = to_text(window.data[span.start : span.end])
+                if value not in self._secrets:
+                    reading.lessons += 1
+                    self.learn(value, span.kind)
 
     def _detect(self, data: bytes) -> Iterator[Span]:
         for kind, pattern in self._compiled:
@@ -173,14 +184,14 @@ def _placeholders(data: bytes) -> list[tuple[int, int]]:
     return [match.span() for match in anchored(PLACEHOLDER.pattern.encode()).finditer(data)]
 
 
-def _clear_of(placeholders: list[tuple[int, int]], spans: Iterable[Span]) -> list[Span]:
-    if not placeholders:
+def _clear_of(taken: list[tuple[int, int]], spans: Iterable[Span]) -> list[Span]:
+    if not taken:
         return list(spans)
-    ends = [end for _, end in placeholders]
+    ends = [end for _, end in taken]
     return [
         span
         for span in spans
-        if (next_one := bisect_right(ends, span.start)) == len(ends) or placeholders[next_one][0] >= span.end
+        if (next_one := bisect_right(ends, span.start)) == len(ends) or taken[next_one][0] >= span.end
     ]
 
 

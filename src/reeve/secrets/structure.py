@@ -4,14 +4,17 @@ from collections.abc import Iterator
 from itertools import islice
 
 from reeve.secrets.encodings import from_base64
-from reeve.secrets.names import Claim, claim, describes, holds_secret
+from reeve.secrets.names import Claim, claim, describes, holds_secret, is_public
 from reeve.secrets.outline import Field, Group, by_brackets, by_indentation
 from reeve.secrets.spans import Span, anchored, line_end, line_start, linear
 from reeve.secrets.values import is_generated, is_literal, is_unusual
 
 _IS = rb"""\\?["']? *[:=] *\\?["']?"""
-_SECRET_WORD = rb"(?i:pass(?:word|wd|phrase)?|pwd|secret|token|key|credentials?)"
-_COLLECTION = rb"""(?i:secrets|tokens|passwords|credentials|api_?keys)"?(?::\r?\n|:? (?:= )?\{)"""
+_SECRET_WORD = rb"(?i:pass(?:word|wd|phrase)?|pwd|secret|token|key|credentials?|authorization)"
+_COLLECTION = (
+    rb"(?i:secrets|tokens|passwords|credentials|(?:api|function|access)_?keys|auth_users|github-oauth|secureJsonData)"
+    rb""""?(?::\r?\n|:? (?:= )?\{)"""
+)
 # A document that marks its secrets, perhaps far from where they stand.
 DOCUMENT_TRIGGER = b"|".join(
     (
@@ -22,6 +25,7 @@ DOCUMENT_TRIGGER = b"|".join(
         + _IS
         + rb"true|_sensitive\x22|sensitive_(?:values|attr)|random_password|kubernetes_secret",
         rb'"Plaintext"|\.azure\.net/secrets|"keyName"|"stageKeys"|lease_id"|/versions/\d|"payload": \{\n|"kty"',
+        rb"plaintext_value",
     )
 )
 # A name that stands beside its value, or above it.
@@ -43,7 +47,7 @@ DOCUMENT_MARGIN = 64 << 10
 
 _NAME_KEYS = (b"name", b"key", b"parameterkey", b"outputkey", b"optionname", b"parametername")
 _VALUE_KEYS = frozenset({b"value", b"parametervalue", b"outputvalue", b"default", b"values"})
-_ALWAYS = frozenset({b"secretstring", b"secretbinary", b"securevalue"})
+_ALWAYS = frozenset({b"secretstring", b"secretbinary", b"securevalue", b"plaintext_value"})
 _PRIVATE_JWK_MEMBERS = frozenset({b"d", b"p", b"q", b"dp", b"dq", b"qi", b"k"})
 _FLAGS = (b"sensitive", b"masked", b"secure", b"secret")
 
@@ -62,7 +66,7 @@ def _judge(data: bytes, start: int, end: int, margin: int) -> Iterator[Span]:
         for field in read(data, start, end):
             value = data[field.start : field.end]
             if _in_kubernetes_secret(field, value):
-                if _is_content(value):
+                if _is_content(value) or _is_secret_url(value):
                     yield Span(field.start, field.end, "kubernetes")
             elif _is_marked(field, value):
                 if _is_content(value):
@@ -73,6 +77,11 @@ def _judge(data: bytes, start: int, end: int, margin: int) -> Iterator[Span]:
 
 def _is_content(value: bytes) -> bool:
     return is_literal(value) and not anchored(rb"[{\[]\s*[}\]]|\{\{").match(value)
+
+
+def _is_secret_url(value: bytes) -> bool:
+    path = anchored(rb"https?://[^/\s]++/(\S++)$").match(value)
+    return bool(path and any(is_generated(part) for part in path[1].split(b"/")))
 
 
 def _in_kubernetes_secret(field: Field, value: bytes) -> bool:
@@ -153,9 +162,10 @@ def _is_sensitive_attribute(field: Field) -> bool:
 def _is_named_beside(field: Field, value: bytes) -> Claim | None:
     """`name: DB_PASSWORD` with `value:`, `"db_password": {"value": ...}`, or an entry under `tokens:`."""
     if field.key.lower() not in _VALUE_KEYS:
-        in_collection = anchored(_COLLECTION).search(field.group.key + b" {") and not describes(field.key)
+        in_collection = anchored(_COLLECTION).search(field.group.key + b" {") and not is_public(field.key)
         return Claim.MAYBE if in_collection and is_generated(value, 16) else None
     values = field.group.values
+    value = value.removeprefix(b"Token ").removeprefix(b"ApiKey ").removeprefix(b"Basic ")
     return holds_secret(next((values[key] for key in _NAME_KEYS if key in values), field.group.key), value)
 
 

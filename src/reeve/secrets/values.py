@@ -7,20 +7,22 @@ _PIECE = (
     rb"(?:[A-Z]{0,5}[a-z]{2,}+(?:[A-Z][a-z]{2,}+|Id|Db|Of|To)*+"
     rb"(?:[A-Z]{2,4}s?)?(?:[A-Z][a-z]{2,}+)*+|[A-Z]{2,}+|[A-Za-z])?\d*+"
 )
-_JARGON = rb"(?i)k[38]s|e2e|i18n|2fa|https?|ssl|tls|ssh|sql|smtp|jwt|kms|dns|cfg|pwd|psk|gpg|csrf"
+_SPOKEN = rb"(?:[^aeiouyq]{0,3}+[aeiouy]{1,2}+)++[^aeiouyjq]{0,3}+"
+_JARGON = rb"(?i)k[38]s|b64|e2e|i18n|2fa|https?|ssl|tls|ssh|sql|smtp|jwt|kms|dns|cfg|pwd|psk|gpg|csrf"
 # Ways to point at a secret, or to stand in for one.
 _STAND_IN = b"|".join(
     (
-        rb"\\?\$(?:[{(]|[A-Z_][A-Z0-9_]*(?:$|[^a-z])|\$?[a-z_]+(?:[A-Z][a-z]+)*(?:$|[.\[:/-])|\d$|__|ANSIBLE_VAULT)",
+        rb"\\?\$(?:[{(\[]|[A-Z_][A-Z0-9_]*(?:$|[^a-z])|\$?[a-z_]+(?:[A-Z][a-z]+)*(?:$|[.\[:/-])|\d$|__|ANSIBLE_VAULT)",
         rb".*(?:\$\{|\{\{|\$\([\w ]|<%|#\{\w+\})|`|\(\(|%\(|%\{|%[sdvq]$|"
-        rb"%\w+%$|\{(?:[a-z_.]*|[A-Z_]*|\d|[a-z]+(?:[A-Z][a-z]+)+|\w+\[.*\])\}$|@[\w.]+@$|__\w+__$",
+        rb"%\w+%$|%env\(|\{(?:[a-z_.]*|[A-Z_]*|\d|[a-z]+(?:[A-Z][a-z]+)+|\w+\[.*\])\}$|@[\w.]+@$|__\w+__$",
         rb"<[^<>]*(?:>|$)|\[[A-Za-z *_-]+\]$|\([a-z ]+\)?$|![A-Za-z]+(?:$| )|[*&][a-z_-]+$|[\[{(|>]+[-+]?$",
         rb"(?i:ENC[\[(]|\{cipher\}|vault:|op://|ref\+|arn:aws|env:|file:|ssm:|secret:|@Microsoft\.|projects/)",
         rb"[a-z][a-z0-9+]*://|[A-Z]:\\|.*(?:\*{3}|[xX]{5}|\.{3}\w{0,6}$|\xe2\x80[\xa2\xa6])|[^A-Za-z0-9\x80-\xff]+$|x+$",
         rb"(?i:(?:your|insert|enter|replace)[-_ ][a-z_ -]+$|[a-z_-]+[-_]here$|[*_-]*redacted|VALUE_SPECIFIED_IN)",
         rb"\d{4}-\d\d-\d\d(?:$|[T ])|\d+(?:ms|[smhd])$|\d+ bytes$|(?:sha\d+|SHA256|MD5)[:-]",
-        rb"[\^~v<>=]*\d+\.\d+\.[\dx]+(?:$|[-+.:])|\d:\d+\.\d|--[a-z]",
+        rb"[\^~v<>=]*\d+\.\d+\.[\dx]+(?:$|[-+.:])|\d:\d+\.\d|--[a-z]|\.[*+](?:$|[/$'\\])|\d{2,5}:\d{2,5}$",
         rb"\(?r?f?[\"']|\([\[(]|#[0-9a-f]{6}$|\||.*\{[a-z_][a-z_.]{2,}[}(!\[]",
+        rb"(?i:(?:n?var)?char|varbinary)\(|[A-Z_]+\]+$|(?:Read|Get|New|ConvertTo|Import)-[A-Z][a-z]|&?[a-z]\w+\.[A-Z]\w+\{",
         rb"/(?:etc|var|run|tmp|home|root|opt|srv|usr|mnt|dev|app|data|Users|secrets|vault|builds|workspace)(?:/|$)",
     )
 )
@@ -65,6 +67,23 @@ def is_generated(value: bytes, shortest: int = 12) -> bool:
         return False
     words = anchored(rb"(?<![A-Za-z0-9])[a-z]{3,}+(?=[-_./:@]|$)").findall(value)
     return sum(map(len, words)) * 3 < len(value) and is_unusual(value)
+
+
+def is_random(value: bytes) -> bool:
+    """Whether its looks alone set it apart from names, paths, hex digests and ids with a prefix such as `req_`."""
+    if anchored(rb"[a-z]{2,}+[-_.]|[A-Z][a-z]{2,}+[-_.]|[./$#%*^~]|.*(?:%[0-9A-F]{2}.*%|\.[a-z]{2,5}$)").match(value):
+        return False
+    if value.startswith(b"_Z") or value.islower() or value.isupper():
+        return False
+    return is_jumbled(value) and len(value) <= 3 * len(anchored(rb"[A-Z]++|[a-z]++|\d++").findall(value))
+
+
+def is_jumbled(value: bytes) -> bool:
+    """Whether it looks generated, and little of it can be pronounced."""
+    syllables = anchored(rb"[A-Za-z][a-z]{2,}+").findall(value)
+    spoken = sum(len(part) for part in syllables if anchored(_SPOKEN).fullmatch(part.lower()))
+    is_time = anchored(rb"\d{8}T\d{4}|^0x").search(value)
+    return spoken * 3 < len(value) * 2 and not is_time and is_generated(value)
 
 
 def is_distinctive(value: bytes) -> bool:
