@@ -12,6 +12,7 @@ from reeve.core import tomlfile
 from reeve.core.actions import LOCAL
 from reeve.core.clock import DURATION
 from reeve.core.errors import ConfigError
+from reeve.core.mcp_servers import McpServer, rename_faults
 
 Count = Annotated[int, Meta(gt=0)]
 Dollars = Annotated[float, Meta(ge=0)]
@@ -94,6 +95,7 @@ class Config(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     providers: dict[str, Provider] = {}
     profiles: dict[str, Profile] = {}
     hosts: dict[str, HostEntry] = {}
+    mcp_servers: dict[str, McpServer] = {}
     quotas: dict[str, Quota] = {}  # by principal, or `default` for each of the others
 
     def profile(self, name: str, overrides: dict[str, Any] | None = None) -> Profile:
@@ -103,9 +105,12 @@ class Config(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
 
 
 def parse_config(text: str, source: object) -> Config:
-    data = tomlfile.parse(text, source)
+    return config_from(tomlfile.parse(text, source), source)
+
+
+def config_from(data: Mapping[str, Any], source: object) -> Config:
     written = tomlfile.convert(data, Config, source)
-    for fault in host_faults(written.hosts):
+    for fault in (*host_faults(written.hosts), *rename_faults(written.mcp_servers)):
         raise ConfigError(f"{source}: {fault}")
     default = written.profiles.get("default", Profile())
     profiles = {

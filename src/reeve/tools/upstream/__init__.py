@@ -1,0 +1,1 @@
+"""The tools of configured MCP servers, as tools of Reeve."""
