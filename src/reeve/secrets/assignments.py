@@ -13,7 +13,7 @@ _SEPARATOR = (
     rb"""((?:Secret )?[\w.-]++)(\\*+["']|&quot;)?\]?"""
     rb"""([ \t]*+)(:=|=>|===?|::|[?!]=|%3D|[:=>])([ \t]*+(?:(?:!!str|!!binary|!unsafe|&\w+) )?)"""
 )
-_OPENING = rb"""[bruNf@]?("{3}(?=[^"\s])|\\*+["']|&quot;)"""
+_OPENING = rb"""[bruNf@]?("{3}(?=[^"\s])|\\*+["']|&quot;|`(?=[^\s`]*+`))"""
 _LEADING = LINE_PREFIX + rb"(?:export |ENV |ARG |Environment=|set |[\w./-]+ +\| +)?"
 _REACH = 300
 
@@ -80,6 +80,7 @@ def _quoted(data: bytes, position: int, before: bytes, quoted_key: bool) -> tupl
         b"'": rb"(?:[^'\n]|'\\''|''(?=.)|(?<=\\)'(?=[^\n']*'))*+",
         b'\\"': rb'(?:[^"\\\n]|\\\\\\.|\\[^"])*+',
         b"&quot;": rb"[^&\n]*+",
+        b"`": rb"(?:(?=[^`]*\d)[^`]*+)?",  # a command or a name in Markdown has no digit, as a rule
     }.get(mark, rb"""[^"'\\\n]*+""")
     match = anchored(body).match(data, start)
     return match and (start, match.end() - match[0].endswith(b"\r"))

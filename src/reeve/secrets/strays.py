@@ -16,7 +16,7 @@ from reeve.secrets.values import is_jumbled, is_random
 # Changes of case and digit that are rare in names, times and hex, and almost sure to occur in a random word.
 MIXED_TRIGGER = (
     rb"[a-z][A-Z]+\d+[a-z]|[a-z]\d+[A-Z]+[a-z]{1,2}[A-Z\d]|[a-z][A-Z]+[a-z][A-Z\d]|[A-Z]\d+[a-z]+[A-Z]|"
-    rb"[A-Z]{2}[a-z][A-Z\d]|[a-z][A-Z]{2,}[a-z]{2}[A-Z\d]|[A-Za-z][A-Z][a-z]{1,2}\d+[A-Za-z]|[a-z][A-Z]{2,}\d+[A-Z]|[A-Za-z][!#*^~][A-Z\d]"
+    rb"[A-Z]{2}[a-z][A-Z\d]|[a-z][A-Z]{2,}[a-z]{2}[A-Z\d]|[A-Za-z][A-Z][a-z]{1,2}\d+[A-Za-z]|[a-z][A-Z]{2,}\d+[A-Z]|[A-Za-z\d][!#*^~][A-Za-z\d]"
 )
 SUBJECT = (
     rb"(?i:pass(?:w|phrase)|[_-]pass\b|secret|token|credential|"
@@ -32,6 +32,7 @@ _ACCOUNT = (
     rb"\b(?:admin|root|(?:set)?user(?:name|add|mod)?|key\d?|pwd?)(?:\b|_)"
 )
 _PUBLIC_LINE = rb"(?i)ssh-(?:rsa|ed25519|dss)|ecdsa-sha2|public.?key|pubkey|fingerprint|DKIM|DNSKEY|RRSIG|\bTXT\b|ENC\["
+_FIELD = rb"""(?<![\w.=-])\w[\w.-]*+=|["']:(?!\{)"""
 _LABEL = rb"""(?<![\w.-])(?:--|-(?=\w\w))?([A-Za-z_][\w.-]*+(?: [A-Za-z]++)?)[\\"'\])]*+([\s:=>(\[,|"'\\]*+)\Z"""
 
 
@@ -68,7 +69,7 @@ class _Place(NamedTuple):
         """Whether one is spoken of on the way to the word, or where the word is sent."""
         subject = anchored(SUBJECT)
         if self.is_field:  # as in `vault kv put secret/app upstream=...`, but not in a record with many fields
-            return bool(subject.search(self.before)) and len(anchored(rb"""=|["']:(?!\{)""").findall(self.before)) < 2
+            return bool(subject.search(self.before)) and len(anchored(_FIELD).findall(self.before)) < 2
         if anchored(rb"echo|printf").search(self.before) and subject.search(self.after + self.below):
             return True
         opens_it = self.above.rstrip().endswith((b":", b">", b'"', b"{", b"[", b"("))
@@ -122,5 +123,5 @@ def _is_secret(word: bytes, place: _Place) -> bool:
     if place.is_field:
         is_variable = len(word) >= 20 and place.label.split()[-1].isupper()
         return is_variable or bool(anchored(_ACCOUNT + rb"|^encoded$").search(place.label))
-    is_pair = anchored(rb"[A-Za-z](?::|::|\}|\$=)$").search(place.before)  # as in `user:password`
+    is_pair = anchored(rb"[A-Za-z](?:::?|\})$| -[pP] $").search(place.before)  # as in `user:password` and `-p password`
     return bool(is_pair or anchored(_ACCOUNT).search(place.before[-40:]) or anchored(SUBJECT).search(place.above))

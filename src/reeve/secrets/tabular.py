@@ -52,9 +52,9 @@ def _cells(data: bytes, start: int, end: int, separator: bytes) -> list[tuple[in
 
 
 def in_cookies(data: bytes, start: int, end: int) -> Iterator[Span]:
-    header = rb"""(?:(?i:cookie)\\?["']?: ?\[?|--cookie |curl [^\n]*?-b )\\?["']?([^\n"'\\]+)"""
+    header = rb"""(?:(?i:cookie)\\?["']?: ?\[?|--cookie |curl [^\n]*?-b )\\?["']?((?:="[\w.+/=%-]+"|[^\n"'\\])+)"""
     for match in linear(header).finditer(data, start, end):
-        for cookie in anchored(rb"(?<![^\s;\"':\[])([\w.-]++)=([^\s;,]++)").finditer(data, *match.span(1)):
+        for cookie in anchored(rb"(?<![^\s;\"':\[])([\w.-]++)=\"?([^\s;,\"]++)").finditer(data, *match.span(1)):
             name, value = cookie.groups()
             telling = anchored(rb"(?i)sess|sid|auth|token|jwt|remember|login").search(name)
             if is_unusual(value) if telling else is_generated(value, 20) and not anchored(_TRACKING).match(name):

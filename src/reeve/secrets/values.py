@@ -4,20 +4,20 @@ from reeve.secrets.spans import anchored, linear
 from reeve.secrets.vocabulary import vocabulary
 
 _PIECE = (
-    rb"(?:[A-Z]{0,5}[a-z]{2,}+(?:[A-Z][a-z]{2,}+|Id|Db|Of|To)*+"
+    rb"(?:[A-Z]{0,5}[a-z]{2,}+(?:[A-Z][a-z]{2,}+|I[dfnps]|O[fnr]|A[st]|Db|To|By|Up|No|Vm)*+"
     rb"(?:[A-Z]{2,4}s?)?(?:[A-Z][a-z]{2,}+)*+|[A-Z]{2,}+|[A-Za-z])?\d*+"
 )
 _SPOKEN = rb"(?:[^aeiouyq]{0,3}+[aeiouy]{1,2}+)++[^aeiouyjq]{0,3}+"
-_JARGON = rb"(?i)k[38]s|b64|e2e|i18n|2fa|https?|ssl|tls|ssh|sql|smtp|jwt|kms|dns|cfg|pwd|psk|gpg|csrf"
+_JARGON = rb"(?i)k[38]s|b64|vp[cn]|pkcs|e2e|i18n|2fa|https?|ssl|tls|ssh|sql|smtp|jwt|kms|dns|cfg|pwd|psk|gpg|csrf"
 # Ways to point at a secret, or to stand in for one.
 _STAND_IN = b"|".join(
     (
         rb"\\?\$(?:[{(\[]|[A-Z_][A-Z0-9_]*(?:$|[^a-z])|\$?[a-z_]+(?:[A-Z][a-z]+)*(?:$|[.\[:/-])|\d$|__|ANSIBLE_VAULT)",
         rb".*(?:\$\{|\{\{|\$\([\w ]|<%|#\{\w+\})|`|\(\(|%\(|%\{|%[sdvq]$|"
-        rb"%\w+%$|%env\(|\{(?:[a-z_.]*|[A-Z_]*|\d|[a-z]+(?:[A-Z][a-z]+)+|\w+\[.*\])\}$|@[\w.]+@$|__\w+__$",
+        rb"%\w+%$|%env\(|\{(?:\$|(?:env|file)[:.])|\[\][a-z]|\xe2\x97\x8f|\{(?:[a-z_.]*|[A-Z_]*|\d|[a-z]+(?:[A-Z][a-z]+)+|\w+\[.*\])\}$|@[\w.]+@$|__\w+__$",
         rb"<[^<>]*(?:>|$)|\[[A-Za-z *_-]+\]$|\([a-z ]+\)?$|![A-Za-z]+(?:$| )|[*&][a-z_-]+$|[\[{(|>]+[-+]?$",
         rb"(?i:ENC[\[(]|\{cipher\}|vault:|op://|ref\+|arn:aws|env:|file:|ssm:|secret:|@Microsoft\.|projects/)",
-        rb"[a-z][a-z0-9+]*://|[A-Z]:\\|.*(?:\*{3}|[xX]{5}|\.{3}\w{0,6}$|\xe2\x80[\xa2\xa6])|[^A-Za-z0-9\x80-\xff]+$|x+$",
+        rb"[a-z][a-z0-9+]*://|[A-Z]:\\|.*(?:\*{3}|EXAMPLE|[xX]{5}|\.{3}\w{0,6}$|\xe2\x80[\xa2\xa6])|[^A-Za-z0-9\x80-\xff]+$|x+$",
         rb"(?i:(?:your|insert|enter|replace)[-_ ][a-z_ -]+$|[a-z_-]+[-_]here$|[*_-]*redacted|VALUE_SPECIFIED_IN)",
         rb"\d{4}-\d\d-\d\d(?:$|[T ])|\d+(?:ms|[smhd])$|\d+ bytes$|(?:sha\d+|SHA256|MD5)[:-]",
         rb"[\^~v<>=]*\d+\.\d+\.[\dx]+(?:$|[-+.:])|\d:\d+\.\d|--[a-z]|\.[*+](?:$|[/$'\\])|\d{2,5}:\d{2,5}$",
