@@ -168,6 +168,13 @@ def test_an_outage_gives_one_warning_and_ends_by_itself(desk, monkeypatch):
     assert len(desk.warnings) == 1
 
 
+def test_a_server_that_hangs_on_a_later_attempt_holds_up_no_turn(desk, monkeypatch):
+    monkeypatch.setattr(upstream, "FIRST_PAUSE_SECONDS", 0)
+    monkeypatch.setattr(upstream, "LATER_WAIT_SECONDS", 0)
+    desk.add(command=("sh", "-c", "mkdir tried || exec sleep 600"), startup_timeout="10m")
+    assert [desk.tools() for _ in range(3)] == [{}] * 3
+
+
 def test_a_read_that_has_become_something_else_is_not_sent(desk):
     desk.add(trust_annotations=True)
     tools = desk.tools()

@@ -107,7 +107,7 @@ class Connection:
         why = self._explain(error, timeout, "timeout")
         if self._transport.never_arrived(error):
             self.retire()
-            raise ReeveError("unavailable", f"The call did not reach the server: {why} Make it again.") from None
+            raise ReeveError("unavailable", f"The server did not take the call, so it has not run: {why}") from None
         if isinstance(error, MCPError) and error.code not in _NO_ANSWER_CODES and error.message != _HTTP_ERROR:
             return _failed(f"MCP error {error.code}: {error.message}")
         self._fresh_until = 0.0  # the next use finds out whether the server is still there
@@ -217,10 +217,11 @@ async def _lenient(message: Any, send: Any) -> dict[str, Any]:
 
 def _stand_in(sent: Any) -> dict[str, Any]:
     """A valid tool that carries the real one. The SDK reads in its properties which arguments go into headers too."""
-    name, properties = "", {}
     match sent:
-        case {"name": str(name), "inputSchema": {"properties": dict(properties)}}:
-            properties = {key: schema for key, schema in properties.items() if isinstance(schema, dict)}
+        case {"name": str(name), "inputSchema": {"properties": dict(listed)}}:
+            properties = {key: schema for key, schema in listed.items() if isinstance(schema, dict)}
+        case _:
+            name, properties = "", {}
     return {"name": name, "inputSchema": {"type": "object", "properties": properties}, "_meta": {"sent": sent}}
 
 

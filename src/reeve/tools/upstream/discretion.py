@@ -6,9 +6,10 @@ _SHORTEST = 6  # a shorter word hides nothing, and taking it out would garble th
 
 
 def without(values: Iterable[str], text: str) -> str:
-    """Each word counts alone too, as in `Bearer TOKEN`, `--key=VALUE` and a value of several lines."""
-    pieces = {piece for value in values for piece in (value, *value.split(), *value.split("=", 1)[1:])}
+    """The end of `Bearer TOKEN` or `--key=VALUE` counts alone too, as does each line of a value."""
+    lines = [line.strip() for value in values for line in value.splitlines()]
+    pieces = {piece for line in lines for piece in (line, line.rpartition(" ")[2], line.partition("=")[2])}
     for piece in sorted(pieces, key=len, reverse=True):
-        if len(piece) >= _SHORTEST:
+        if len(piece) >= _SHORTEST and not piece.startswith("--"):  # redaction goes by flags and by a key's marks
             text = text.replace(piece, "[hidden]")
     return text

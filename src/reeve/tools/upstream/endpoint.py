@@ -15,7 +15,7 @@ from reeve.tools.fetch_url import _proxy
 from reeve.tools.upstream.connection import MAX_MESSAGE_BYTES
 from reeve.tools.upstream.discretion import without
 
-_ADVICE = {401: " Check its `headers`.", 403: " Check its `headers`.", 404: " Check its `url`."}
+_REFUSALS = {401: "Check its `headers`", 403: "Check its `headers`", 429: "Try again later"}
 
 
 class Endpoint:
@@ -52,18 +52,18 @@ class Endpoint:
 
     def explain(self, error: BaseException, otherwise: str) -> str:
         why = otherwise
-        if isinstance(error.__cause__, httpx2.ConnectError | _Unreadable):
+        if isinstance(error.__cause__, httpx2.ConnectError | _Refused | _Unreadable):
             why = f"the request failed: {str(error.__cause__).rstrip('.')}."
         elif isinstance(error, SessionNotFoundError):
             why = "it has forgotten the session."
         elif self._status >= 300 and not isinstance(error, TimeoutError):
-            why = f"it answered HTTP {self._status}.{_ADVICE.get(self._status, '')}"
+            why = f"it answered HTTP {self._status}." + (" Check its `url`." if self._status in (404, 405) else "")
         return without([*self._headers.values(), *self._url.params.values(), self._url.path], why)
 
     def never_arrived(self, error: BaseException) -> bool:
         cause = error.__cause__
         # A GET that fails was trying to pick up the answer to a request that did arrive.
-        refused = isinstance(cause, httpx2.ConnectError) and cause.request.method == "POST"
+        refused = isinstance(cause, httpx2.ConnectError | _Refused) and cause.request.method == "POST"
         return refused or isinstance(error, SessionNotFoundError)
 
     async def _is_authorized(self) -> bool:
@@ -88,10 +88,16 @@ class Endpoint:
     async def _inspect(self, response: httpx2.Response) -> None:
         if response.request.method == "POST":
             self._status = response.status_code
+        if advice := _REFUSALS.get(response.status_code):
+            raise _Refused(f"HTTP {response.status_code}. {advice}", request=response.request)
         if response.headers.get("content-encoding", "identity").lower() != "identity":
             raise _Unreadable("its answer is compressed, which was not asked for")
         if not response.headers.get("content-type", "").lower().startswith("text/event-stream"):
             response.stream = _Bounded(response.stream)
+
+
+class _Refused(httpx2.TransportError):
+    """The SDK drops a response's status, but hands a transport error to the very request that met it."""
 
 
 class _Unreadable(httpx2.TransportError):

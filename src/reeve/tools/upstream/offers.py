@@ -16,7 +16,6 @@ from reeve.core.tomlfile import nearest
 from reeve.tools.upstream.schemas import Schema, Unusable, adapt
 
 MAX_DESCRIPTION_CHARS = 8000
-MAX_SCHEMA_BYTES = 256 << 10
 _ARGUMENT_NAME = r"[A-Za-z0-9_.-]{1,64}"
 
 
@@ -89,8 +88,6 @@ def _offer(server: str, entry: McpServer, settings: McpTool, sent: Any) -> Offer
     if (tool.execution or {}).get("taskSupport") == "required":
         raise Unusable("it runs only as an MCP task")
     schema, aliases = _with_plain_names(adapt(tool.input_schema, settings.pin))
-    if len(msgspec.json.encode(schema)) > MAX_SCHEMA_BYTES:
-        raise Unusable("its input schema is too large")
     description = cut(clean(tool.description or tool.title or tool.name), MAX_DESCRIPTION_CHARS)
     spec = ToolSpec(settings.rename or tool_name(server, tool.name), description, schema, _listing(tool, settings))
     effect = _effect(tool.annotations) if entry.trust_annotations and tool.annotations else "opaque"

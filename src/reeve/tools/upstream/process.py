@@ -58,12 +58,13 @@ class Process:
     def explain(self, error: BaseException, otherwise: str) -> str:
         if self._child is None:
             return otherwise
-        why = self._fault or self._child.ending or otherwise
+        values = [*self._command[1:], *self._given.values()]
+        why = self._fault or self._child.ending or without(values, otherwise)
         if self._stray_lines and not self._fault:
             why += " What it wrote on standard output is not MCP."
         if tail := self._child.stderr_tail().strip():
-            why += f" Its standard error ends:\n{tail}\n"
-        return without([*self._command[1:], *self._given.values()], why)
+            why += f" Its standard error ends:\n{without(values, tail)}\n"
+        return why
 
     def never_arrived(self, error: BaseException) -> bool:
         return False

@@ -1,6 +1,6 @@
 """Turning a server's input schema into one that every model API and the gate's validator accept.
 
-Where something has to go, the schema gets looser and never stricter: the server checks its arguments itself.
+Where something has to go, the schema gets looser: the server checks its arguments itself.
 """
 
 from collections.abc import Collection
@@ -8,9 +8,10 @@ from typing import Any
 from urllib.parse import unquote
 
 import jsonschema_rs
+import msgspec
 
 Schema = dict[str, Any]
-MAX_NODES = 5000  # once references are written out
+MAX_BYTES = 256 << 10  # once references are written out
 MAX_DEPTH = 40
 
 _HOLDS_ONE = frozenset({"items", "additionalProperties", "contains", "propertyNames", "not", "if", "then", "else"})
@@ -49,15 +50,13 @@ def adapt(sent: Any, pinned: Collection[str] = ()) -> Schema:
 
 class _Inliner:
     def __init__(self, root: Schema) -> None:
-        self._root, self._nodes = root, 0
+        self._root, self._size = root, 0
 
     def rewrite(self, node: Any, within: tuple[int, ...], depth: int) -> Any:
         """`within` identifies the referenced schemas that are being written out around this one."""
-        self._nodes += 1
-        if self._nodes > MAX_NODES or depth > MAX_DEPTH:
-            raise Unusable("its input schema is too large or too deep")
         if not isinstance(node, dict):
-            return node
+            return self._counted(node, depth)
+        self._counted([*node, node.get("$ref")], depth)
         schema = self._referenced(node["$ref"], within, depth) if "$ref" in node else {}
         for key, value in _modernised(node).items():
             if key in _HOLDS_ONE:
@@ -65,13 +64,19 @@ class _Inliner:
             elif key in _HOLDS_LIST:
                 schema[key] = [self.rewrite(item, within, depth + 1) for item in value]
             elif key in _HOLDS_TABLE:
-                table = {name: self.rewrite(item, within, depth + 1) for name, item in value.items()}
+                table = {self._counted(name, depth): self.rewrite(it, within, depth + 1) for name, it in value.items()}
                 schema[key] = schema.get(key, {}) | table
             elif key not in _DROPPED:
-                schema[key] = value
+                schema[key] = self._counted(value, depth)
         if schema.get("type") == "array":
             schema.setdefault("items", {})
         return schema
+
+    def _counted(self, value: Any, depth: int) -> Any:
+        self._size += len(msgspec.json.encode(value))
+        if self._size > MAX_BYTES or depth > MAX_DEPTH:
+            raise Unusable("its input schema is too large or too deep")
+        return value
 
     def _referenced(self, reference: str, within: tuple[int, ...], depth: int) -> Schema:
         """Anything passes where a schema refers to itself, or to something that is not in this document."""

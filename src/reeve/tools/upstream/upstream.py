@@ -3,6 +3,7 @@
 import asyncio
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 from reeve.core.clock import seconds
@@ -14,7 +15,7 @@ from reeve.tools.upstream.tool import UpstreamTool
 
 FIRST_PAUSE_SECONDS = 1.0
 LONGEST_PAUSE_SECONDS = 300.0
-RETRY_WAIT_SECONDS = 2.0  # how long a turn waits for a server that failed last time; the attempt goes on without it
+LATER_WAIT_SECONDS = 2.0  # how long any attempt but the first holds up turns; it then goes on without them
 
 
 class Upstream:
@@ -28,7 +29,7 @@ class Upstream:
         self._attempt: asyncio.Task[None] | None = None
         self._tools: dict[str, UpstreamTool] = {}
         self._failure = ""
-        self._pause = self._retry_at = 0.0
+        self._pause = self._retry_at = self._attempted_at = 0.0
         self._warnings: dict[str, bool] = {}  # each that holds now, and whether it has been given
         self._retired = False
 
@@ -37,7 +38,7 @@ class Upstream:
         return any(not connection.closed for connection in self._connections)
 
     async def tools(self, warn: Callable[[str], None]) -> list[UpstreamTool]:
-        await self._prepare(RETRY_WAIT_SECONDS if self._failure else None)
+        await self._prepare(in_full=not (self._failure or self._tools))
         for warning in [warning for warning, given in self._warnings.items() if not given]:
             self._warnings[warning] = True
             warn(warning)
@@ -51,7 +52,7 @@ class Upstream:
 
     async def connection(self, offer: Offer) -> Connection:
         """One on which the tool is still what it was judged to be."""
-        await self._prepare(None)
+        await self._prepare(in_full=True)
         self.check_entry()
         if self._failure:
             raise ReeveError("unavailable", f"Nothing was sent. {self._failure}")
@@ -74,13 +75,14 @@ class Upstream:
         if self._attempt:
             await asyncio.wait([self._attempt])
 
-    async def _prepare(self, patience: float | None) -> None:
+    async def _prepare(self, *, in_full: bool) -> None:
         """All callers share one attempt, and none of them can cancel it."""
         if self._attempt is None or self._attempt.done():
             fresh = self._connections and self._connections[-1].fresh
             if fresh or self._retired or time.monotonic() < self._retry_at:
                 return
-            self._attempt = asyncio.create_task(self._refresh())
+            self._attempt, self._attempted_at = asyncio.create_task(self._refresh()), time.monotonic()
+        patience = None if in_full else max(0, self._attempted_at + LATER_WAIT_SECONDS - time.monotonic())
         await asyncio.wait([self._attempt], timeout=patience)
 
     async def _refresh(self) -> None:
@@ -96,10 +98,8 @@ class Upstream:
 
     async def _list(self) -> list[Any]:
         if self._connections and self._connections[-1].usable:
-            try:
+            with suppress(ReeveError):  # it may only have restarted, or forgotten an idle session
                 return await self._connections[-1].list_tools()
-            except ReeveError:
-                pass  # it may only have restarted, or forgotten an idle session
         connection = Connection(self._transport(), seconds(self.entry.startup_timeout))
         self._connections = [*(it for it in self._connections if not it.closed), connection]
         return await connection.list_tools()
