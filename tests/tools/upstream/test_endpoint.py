@@ -114,6 +114,14 @@ def test_a_broken_server_gives_one_warning_with_no_values(desk, mock, fault, sai
     assert "-value" not in warning
 
 
+def test_the_proxy_in_the_given_environment_is_used(desk, mock):
+    with socket.socket() as deaf:
+        deaf.bind(("127.0.0.1", 0))
+        desk.env["HTTP_PROXY"] = mock.url.removesuffix("/mcp")
+        desk.add(url=f"http://127.0.0.1:{deaf.getsockname()[1]}/mcp")
+        assert desk.call("s__act").status == "ok"
+
+
 def test_a_header_that_cannot_be_sent_is_named(desk, mock):
     desk.add(url=mock.url, headers={"X-Key": "one\ntwo"})
     assert desk.tools() == {}
