@@ -6,7 +6,7 @@ from reeve.testing import calls
 def test_the_step_limit_ends_the_turn_with_every_call_answered(reeve, embedded):
     result = embedded.run(*(sh(f"echo {number}") for number in range(9)), max_steps=3)
     assert (result.status, result.failure.kind, len(reeve.model.requests)) == ("failed", "resource_exhausted", 3)
-    assert embedded.state(result).open_calls == []
+    assert embedded.state(result).turns[result.turn_id].open_calls == []
 
 
 def test_the_cost_limit_counts_across_a_parking(reeve, embedded):

@@ -11,9 +11,9 @@ from reeve.testing import say
 
 
 def shown(embedded, cwd=None, **overrides):
-    def work(runtime):
-        profile = runtime.store.config().profile("default", overrides)
-        return preview(runtime.store, runtime.backend, str(cwd or embedded.installation.work), profile)
+    def work(node):
+        profile = node.store.config().profile("default", overrides)
+        return preview(node.store, node.backend, str(cwd or embedded.installation.work), profile)
 
     return dict(re.findall(r"(?ms)^<(\w+)>\n(.*?)\n</\1>$", embedded.do(work).system))
 
@@ -38,7 +38,7 @@ def test_the_command_prints_what_the_model_gets_and_stores_nothing(reeve):
 
 def test_a_profile_chooses_the_sources_and_the_rest_is_always_there(embedded, reeve):
     reeve.configure('[hosts.web1]\nssh = "a"\ngroups = ["web"]\n[hosts.db]\nssh = "b"')
-    placeholder = embedded.do(lambda runtime: upkeep.set_secret(runtime.store, "db", fake_token()))
+    placeholder = embedded.do(lambda node: upkeep.set_secret(node.store, "db", fake_token()))
     sections = shown(embedded, context=[], secrets=["db"], read_only=True, sandbox="read-only")
     assert list(sections) == ["hosts", "secrets", "workplace"]
     assert "Group web (1): web1\nIn no group (1): db" in sections["hosts"]
@@ -100,7 +100,7 @@ def test_later_turns_keep_the_text_until_what_must_be_current_changes(embedded, 
 
     (reeve.work / "new-file").touch()
     assert next_context(max_steps=5) == context_of(embedded, first)
-    embedded.do(lambda runtime: runtime.backend.rulebooks.apply(Rulebook(uri="a", description="Just added")))
+    embedded.do(lambda node: node.backend.rulebooks.apply(Rulebook(uri="a", description="Just added")))
     assert all(words in next_context() for words in ("Just added", "new-file"))
     select_cluster(reeve, "prod-2")
     assert "prod-2" in next_context()

@@ -100,7 +100,7 @@ def test_a_refreshed_environment_voids_an_unused_approval(reeve, embedded):
     parked = embedded.run(sh("echo $STAGE > seen"))
     embedded.respond(parked)
     reeve.env["STAGE"] = "new"
-    embedded.do(lambda runtime: runtime.refresh_environment(parked.thread_id))
+    embedded.do(lambda node: node.refresh_environment(parked.thread_id))
     assert embedded.approve(embedded.follow(parked)).status == "done"
     assert (reeve.work / "seen").read_text() == "new\n"
 
@@ -143,8 +143,8 @@ def test_always_allow_lasts_until_it_is_revoked(reeve, embedded):
     assert "mkdir" in embedded.request(parked).context.always[0].description
     assert embedded.approve(parked, "allow_always").status == "done"
     assert embedded.run(sh("mkdir three")).status == "done"
-    [(_, granted)] = embedded.look(lambda runtime: runtime.journal.allowances())
-    embedded.do(lambda runtime: upkeep.revoke_allowance(runtime.store, granted.allowance_id))
+    [(_, granted)] = embedded.look(lambda node: node.journal.allowances())
+    embedded.do(lambda node: upkeep.revoke_allowance(node.store, granted.allowance_id))
     assert embedded.run(sh("mkdir four")).status == "parked"
 
 

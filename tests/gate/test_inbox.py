@@ -14,7 +14,7 @@ WHY = QuestionAnswer("q2", text="latency")
 
 def kind_of_failure(embedded, work):
     with pytest.raises(ReeveError) as caught:
-        embedded.do(lambda runtime: work(runtime.interactions))
+        embedded.do(lambda node: work(node.interactions))
     return caught.value.kind
 
 
@@ -23,14 +23,14 @@ def test_only_an_offered_option_counts_and_only_the_first(embedded):
     for option in ("allow_always", "yes"):
         assert kind_of_failure(embedded, lambda inbox, it=option: inbox.respond(pending, it)) == "invalid_argument"
     assert kind_of_failure(embedded, lambda inbox: inbox.answer(pending, [WHY])) == "invalid_argument"
-    assert embedded.do(lambda runtime: runtime.interactions.respond(pending, "reject_once")).status == "rejected"
+    assert embedded.do(lambda node: node.interactions.respond(pending, "reject_once")).status == "rejected"
     assert kind_of_failure(embedded, lambda inbox: inbox.respond(pending, "allow_once")) == "failed_precondition"
     assert kind_of_failure(embedded, lambda inbox: inbox.cancel("ask_0")) == "not_found"
 
 
 def test_a_dismissed_request_does_not_run(reeve, embedded):
     parked = embedded.run(sh("touch made"))
-    embedded.do(lambda runtime: runtime.interactions.cancel(parked.pending[0]))
+    embedded.do(lambda node: node.interactions.cancel(parked.pending[0]))
     assert embedded.follow(parked).status == "done"
     assert "dismissed" in reeve.model.results()[0]
     assert not (reeve.work / "made").exists()
@@ -43,14 +43,14 @@ def test_a_clarification_needs_one_real_answer_for_each_question(reeve, embedded
     for wrong in ([WHY], [WHY, WHY], [QuestionAnswer("q1"), WHY], [QuestionAnswer("q1", ("mars",)), WHY]):
         assert kind_of_failure(embedded, lambda inbox, it=wrong: inbox.answer(pending, it)) == "invalid_argument"
     assert kind_of_failure(embedded, lambda inbox: inbox.respond(pending, "allow_once")) == "invalid_argument"
-    embedded.do(lambda runtime: runtime.interactions.answer(pending, [WHY, QuestionAnswer("q1", ("eu", "us"), "both")]))
+    embedded.do(lambda node: node.interactions.answer(pending, [WHY, QuestionAnswer("q1", ("eu", "us"), "both")]))
     embedded.follow(parked)
     assert reeve.model.results() == ["Q: Where?\nA: eu; us; both\nQ: Why?\nA: latency"]
 
 
 def test_declining_a_question_passes_the_reason_on(reeve, embedded):
     parked = embedded.run(call("ask_user", questions=QUESTIONS))
-    embedded.do(lambda runtime: runtime.interactions.refuse(parked.pending[0], "You decide."))
+    embedded.do(lambda node: node.interactions.refuse(parked.pending[0], "You decide."))
     embedded.follow(parked)
     assert "You decide." in reeve.model.results()[0]
 
@@ -58,7 +58,7 @@ def test_declining_a_question_passes_the_reason_on(reeve, embedded):
 def test_a_request_expires_with_no_process_there_and_that_denies(reeve, embedded):
     parked = embedded.run(sh("touch made"), approval_ttl="2s")
     until(lambda: embedded.request(parked).status == "expired")
-    assert embedded.look(lambda runtime: runtime.interactions.page().interactions) == []
+    assert embedded.look(lambda node: node.interactions.page().interactions) == []
     assert (
         kind_of_failure(embedded, lambda inbox: inbox.respond(parked.pending[0], "allow_once")) == "failed_precondition"
     )
@@ -73,10 +73,10 @@ def test_a_waiter_gives_up_when_the_request_expires(reeve, embedded):
 
 
 def test_a_waiter_shows_as_connected_and_goes_on_after_an_answer(reeve, embedded):
-    async def work(runtime):
-        waiter = asyncio.create_task(runtime.follow(await begin(runtime, reeve.work), "wait"))
-        [request] = await eventually(lambda: runtime.interactions.page().interactions)
-        await runtime.interactions.respond(request.id, "allow_once")
+    async def work(node):
+        waiter = asyncio.create_task(node.follow(await begin(node, reeve.work), "wait"))
+        [request] = await eventually(lambda: node.interactions.page().interactions)
+        await node.interactions.respond(request.id, "allow_once")
         return request.agent_disconnected, (await waiter).status
 
     reeve.script(sh("touch made"))
@@ -88,7 +88,7 @@ def test_the_list_is_oldest_first_filters_and_pages_across_restarts(embedded):
     ids = [result.pending[0] for result in parked]
 
     def page(**filters):
-        found = embedded.look(lambda runtime: runtime.interactions.page(**filters))
+        found = embedded.look(lambda node: node.interactions.page(**filters))
         return [it.id for it in found.interactions], found.next_cursor
 
     assert page(threads=[parked[2].thread_id, parked[1].thread_id]) == (ids[1:], None)

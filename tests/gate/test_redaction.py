@@ -24,7 +24,7 @@ def nowhere(reeve, value):
 
 
 def declare(embedded, name, value):
-    return embedded.do(lambda runtime: upkeep.set_secret(runtime.store, name, value))
+    return embedded.do(lambda node: upkeep.set_secret(node.store, name, value))
 
 
 def test_every_way_in_is_redacted(reeve, embedded):
@@ -38,10 +38,10 @@ def test_every_way_in_is_redacted(reeve, embedded):
         call("ask_user", questions=[{"prompt": "?"}]),
     )
     parked = embedded.run(*steps, prompt=f"Use {prompt}")
-    embedded.do(lambda runtime: runtime.interactions.refuse(parked.pending[0], f"not with {reason}"))
+    embedded.do(lambda node: node.interactions.refuse(parked.pending[0], f"not with {reason}"))
     asked = embedded.follow(parked)
-    embedded.do(lambda runtime: runtime.steer(asked.thread_id, f"or {steering}"))
-    embedded.do(lambda runtime: runtime.interactions.answer(asked.pending[0], [QuestionAnswer("q1", text=answer)]))
+    embedded.do(lambda node: node.threads.steer(node.store.state(asked.thread_id), f"or {steering}"))
+    embedded.do(lambda node: node.interactions.answer(asked.pending[0], [QuestionAnswer("q1", text=answer)]))
     assert embedded.follow(asked).status == "done"
     assert len(placeholders_in(reeve.model.requests[-1].raw.decode())) == len(tokens)
     assert all(nowhere(reeve, token[4:]) for token in tokens)
@@ -103,7 +103,7 @@ def test_a_placeholder_works_only_in_a_thread_that_has_seen_it_or_its_fork(reeve
     assert embedded.run(write, prompt=f"Use {seen(reeve.model)}", allow="opaque").status == "done"
     assert "not a secret that this thread has seen" in reeve.model.results()[0]
     assert not (reeve.work / "b").exists()
-    embedded.approve(embedded.run(write, thread=embedded.do(lambda runtime: runtime.fork(first.thread_id))))
+    embedded.approve(embedded.run(write, thread=embedded.do(lambda node: node.threads.fork(first.thread_id)).id))
     assert (reeve.work / "b").read_text() == TOKEN
 
 
@@ -144,7 +144,7 @@ def test_a_generated_secret_is_usable_and_unseen(reeve, embedded):
     assert len(value) == 20
     assert reeve.model.results()[2].endswith(seen(reeve.model))
     assert nowhere(reeve, value)
-    assert embedded.do(lambda runtime: upkeep.reveal_secret(runtime.store, seen(reeve.model))) == value
+    assert embedded.do(lambda node: upkeep.reveal_secret(node.store, seen(reeve.model))) == value
 
 
 def test_patterns_and_secrets_added_during_a_turn_apply_at_once(reeve, embedded):
@@ -163,7 +163,7 @@ def test_in_privacy_mode_the_agent_works_without_seeing_addresses_and_exports_sh
     done = embedded.run(sh("head -1 access.log"), lambda model: sh(f"grep -c {seen(model)} access.log"), privacy=True)
     assert reeve.model.results()[1] == "exit status 0\n2"
     assert nowhere(reeve, "203.0.113.9")
-    shown = embedded.look(lambda runtime: msgspec.to_builtins(list(shown_records(runtime.journal, done.thread_id))))
+    shown = embedded.look(lambda node: msgspec.to_builtins(list(shown_records(node.journal, done.thread_id))))
     calls = json.dumps([record for record in shown if record["event"]["type"] != "turn_started"])
     assert "grep" in calls
     assert "access.log" not in calls

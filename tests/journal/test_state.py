@@ -44,7 +44,7 @@ def test_at_every_moment_the_history_is_valid_and_only_grows(events):
     earlier = []
     for count in range(3, len(events) + 1):
         state = fold(events[:count])
-        assert bool(unanswered(state.history)) == bool(state.open_calls)
+        assert bool(unanswered(state.history)) == any(turn.open_calls for turn in state.turns.values())
         assert state.history[: len(earlier)] == earlier
         earlier = state.history
     assert [message.text for message in earlier if isinstance(message, Prompt)] == state.instructions

@@ -23,7 +23,7 @@ TAMPERING = {
 
 
 def check(embedded, head=None):
-    return embedded.look(lambda runtime: verify(runtime.journal, runtime.store.keys.chain, head))
+    return embedded.look(lambda node: verify(node.journal, node.store.keys.chain, head))
 
 
 def tamper(reeve, sql):
@@ -43,7 +43,7 @@ def test_only_an_exported_head_shows_that_the_whole_journal_was_rolled_back(reev
     embedded.run(sh("echo one"))
     earlier = (reeve.home / "journal.db").read_bytes()
     embedded.run(sh("echo two"))
-    head = embedded.do(lambda runtime: upkeep.export_head(runtime.store))
+    head = embedded.do(lambda node: upkeep.export_head(node.store))
     embedded.run(sh("echo three"))
     assert check(embedded, head).ok
     (reeve.home / "journal.db").write_bytes(earlier)

@@ -19,7 +19,7 @@ def book(uri="ops/freeze", **fields):
 
 
 def apply(embedded, rulebook, expected=None):
-    return embedded.do(lambda runtime: runtime.backend.rulebooks.apply(rulebook, expected))
+    return embedded.do(lambda node: node.backend.rulebooks.apply(rulebook, expected))
 
 
 def verdicts(embedded, result):
@@ -27,8 +27,8 @@ def verdicts(embedded, result):
 
 
 def test_versions_go_on_through_a_deletion_and_each_is_on_record(embedded):
-    async def work(runtime):
-        books = runtime.backend.rulebooks
+    async def work(node):
+        books = node.backend.rulebooks
         applied = [await books.apply(book(text=text)) for text in ("one", "one", "two")]
         assert [(it.version, it.changed) for it in applied] == [(1, True), (1, False), (2, True)]
         await books.delete("ops/freeze")
@@ -42,7 +42,7 @@ def test_versions_go_on_through_a_deletion_and_each_is_on_record(embedded):
         assert (await books.get("ops/freeze", 1)).rulebook.text == "one"
         assert (await books.apply(book(text="two"), 0)).version == 4
         assert [it.deleted for it in await books.versions("ops/freeze")] == [False, False, True, False]
-        return [(it.event.operation, it.event.target) for it in runtime.journal.records(SYSTEM)]
+        return [(it.event.operation, it.event.target) for it in node.journal.records(SYSTEM)]
 
     records = embedded.do(work)
     assert len(records) == 4
@@ -50,8 +50,8 @@ def test_versions_go_on_through_a_deletion_and_each_is_on_record(embedded):
 
 
 def test_of_two_who_expect_one_version_the_first_wins(embedded):
-    async def work(runtime):
-        changes = [runtime.backend.rulebooks.apply(book(text=text), 1) for text in "ab"]
+    async def work(node):
+        changes = [node.backend.rulebooks.apply(book(text=text), 1) for text in "ab"]
         return await asyncio.gather(*changes, return_exceptions=True)
 
     apply(embedded, book())
@@ -71,7 +71,7 @@ def test_a_command_of_an_agents_changes_none(embedded, reeve):
     reeve.env["REEVE_THREAD"] = embedded.run().thread_id
     for change in (lambda books: books.apply(book(rules=())), lambda books: books.delete("ops/freeze")):
         with pytest.raises(ReeveError, match="A person has to"):
-            embedded.do(lambda runtime, change=change: change(runtime.backend.rulebooks))
+            embedded.do(lambda node, change=change: change(node.backend.rulebooks))
 
 
 def test_the_agent_reads_it_and_no_secret_is_in_the_clear(embedded, reeve):
@@ -99,12 +99,12 @@ def test_a_new_rule_outranks_an_approval_and_changes_the_policy_digest(embedded,
 
 
 def test_one_checker_follows_each_change(embedded, reeve):
-    async def work(runtime):
-        checker = Checker(runtime.store, str(reeve.work), runtime.store.config().profile("default"))
+    async def work(node):
+        checker = Checker(node.store, str(reeve.work), node.store.config().profile("default"), "me")
         seen = [checker.check("touch x").verdict]
-        await runtime.backend.rulebooks.apply(book())
+        await node.backend.rulebooks.apply(book())
         seen.append(checker.check("touch x").verdict)
-        await runtime.backend.rulebooks.delete("ops/freeze")
+        await node.backend.rulebooks.delete("ops/freeze")
         return [*seen, checker.check("touch x").verdict]
 
     assert embedded.do(work) == ["ask", "deny", "ask"]
@@ -122,11 +122,11 @@ def test_one_checker_follows_each_change(embedded, reeve):
     ],
 )
 def test_a_profile_chooses_by_uri_and_tag(embedded, include, exclude, expected):
-    async def work(runtime):
+    async def work(node):
         for each in (book(), book("db/failover", tags=("prod",))):
-            await runtime.backend.rulebooks.apply(each)
+            await node.backend.rulebooks.apply(each)
         filters = {"rulebooks_include": include, "rulebooks_exclude": exclude}
-        chosen = rulebooks_of(runtime.store, runtime.store.config().profile("default", filters))
+        chosen = rulebooks_of(node.store, node.store.config().profile("default", filters))
         return [it.uri for it in chosen.headings()], [rule.name for rule in chosen.in_force().rules]
 
     assert embedded.do(work) == (expected, [f"{uri}: no touch" for uri in expected])
@@ -134,7 +134,7 @@ def test_a_profile_chooses_by_uri_and_tag(embedded, include, exclude, expected):
 
 def test_an_unreadable_rulebook_blocks_calls_until_it_is_applied_again(embedded):
     apply(embedded, book(tags=("prod",)))
-    embedded.do(lambda runtime: runtime.journal.write(lambda tx: tx.execute("UPDATE blobs SET sealed = ?", b"x" * 40)))
+    embedded.do(lambda node: node.journal.write(lambda tx: tx.execute("UPDATE blobs SET sealed = ?", b"x" * 40)))
     [verdict] = verdicts(embedded, embedded.run(sh("true"), rulebooks_include=["tag:prod"]))
     assert (verdict.decision, verdict.rule) == ("deny", "invalid-policy")
     assert "ops/freeze" in verdict.reason

@@ -129,7 +129,7 @@ def test_a_broken_home_gives_one_message_and_loses_nothing(reeve, embedded, name
     [line] = reeve("approve", pending, expect=1).stderr.splitlines()
     assert word in line
     (reeve.root / name).replace(reeve.home / name)
-    assert embedded.look(lambda runtime: runtime.interactions.get(pending)).status == "pending"
+    assert embedded.look(lambda node: node.interactions.get(pending)).status == "pending"
 
 
 def test_a_wrong_address_for_the_model_gives_one_message_and_the_thread_resumes(reeve):

@@ -61,6 +61,19 @@ def test_stopping_the_parent_after_a_crash_stops_the_childs_command(reeve):
     assert [entry["outcome"] for entry in reeve.json("audit", "list")["entries"]] == ["failed", "stopped"]
 
 
+def test_a_child_can_use_its_parents_secret(reeve, embedded):
+    def hand_over(model):
+        return call("delegate", prompt=f"Store {model.results()[0].split()[0]}")
+
+    def store(model):
+        [placeholder] = placeholders_in(model.requests[-1].body["messages"][-1]["content"])
+        return call("write_file", path="key", content=placeholder)
+
+    done = embedded.approve(embedded.run(call("generate_secret"), hand_over, store))
+    assert done.status == "done"
+    assert len((reeve.work / "key").read_text()) == 32
+
+
 def test_the_parent_can_use_a_secret_that_only_its_child_saw(reeve, embedded):
     (reeve.work / ".env").write_text(f"TOKEN={fake_token()}\n")
 

@@ -12,12 +12,12 @@ from reeve.testing import call, say
 
 
 def entries(embedded, **wanted):
-    return embedded.look(lambda runtime: latest_entries(runtime.journal, Filter(**wanted), 100))
+    return embedded.look(lambda node: latest_entries(node.journal, Filter(**wanted), 100)[::-1])
 
 
 def back_up(reeve, embedded, **options):
     target = reeve.root / "backup.tar.gz"
-    embedded.look(lambda runtime: backups.back_up(runtime.store.home, runtime.journal.database, target, **options))
+    embedded.look(lambda node: backups.back_up(node.store.home, node.journal.database, target, **options))
     return target
 
 
@@ -38,32 +38,32 @@ def test_pruning_drops_content_and_secrets_but_keeps_the_chain_and_what_is_owed(
     (reeve.work / "a").write_text(f"marker-of-old-work {fake_token()}")
     old = embedded.run(sh("cat a"), call("remove_path", path="a"), allow="change")
     parked = embedded.run(sh("touch made"), context=[])
-    named = embedded.do(lambda runtime: upkeep.set_secret(runtime.store, "db", "long-lived"))
+    named = embedded.do(lambda node: upkeep.set_secret(node.store, "db", "long-lived"))
     cutoff = now()
     recent = embedded.run(context=[])
     assert reeve.stored("marker-of-old-work")
 
-    async def prune(runtime):
-        assert await upkeep.prune(runtime.store, cutoff) == [old.thread_id]
+    async def prune(node):
+        assert await upkeep.prune(node.store, cutoff) == [old.thread_id]
         assert not reeve.stored("marker-of-old-work")
 
     embedded.do(prune)
-    assert embedded.look(lambda runtime: runtime.store.vault.placeholders()) == [named]
-    blobs = embedded.look(lambda runtime: runtime.journal.execute("SELECT thread_id FROM blobs"))
+    assert embedded.look(lambda node: node.store.vault.placeholders()) == [named]
+    blobs = embedded.look(lambda node: node.journal.execute("SELECT thread_id FROM blobs"))
     assert {thread for (thread,) in blobs} == {parked.thread_id, recent.thread_id}
-    assert embedded.look(lambda runtime: verify(runtime.journal, runtime.store.keys.chain)).ok
-    assert embedded.look(lambda runtime: sum(usage.output_tokens for *_, usage in runtime.journal.spending())) == 25
+    assert embedded.look(lambda node: verify(node.journal, node.store.keys.chain)).ok
+    assert embedded.look(lambda node: sum(usage.output_tokens for *_, usage in node.journal.spending())) == 25
 
 
 def test_a_backup_brings_back_a_pending_request_and_the_vault(reeve, embedded):
     parked = embedded.run(sh("touch made"))
-    embedded.do(lambda runtime: upkeep.set_secret(runtime.store, "db", "long-lived"))
+    embedded.do(lambda node: upkeep.set_secret(node.store, "db", "long-lived"))
     archive = back_up(reeve, embedded, with_key=True)
     assert archive.stat().st_mode & 0o077 == 0
     reeve.home.rename(reeve.root / "lost")
     assert backups.restore(Home(reeve.home), archive, force=False) is None
     assert embedded.approve(parked).status == "done"
-    assert embedded.do(lambda runtime: upkeep.reveal_secret(runtime.store, "db")) == "long-lived"
+    assert embedded.do(lambda node: upkeep.reveal_secret(node.store, "db")) == "long-lived"
 
 
 def test_restoring_destroys_nothing_and_takes_no_damaged_backup(reeve, embedded):
@@ -78,9 +78,9 @@ def test_restoring_destroys_nothing_and_takes_no_damaged_backup(reeve, embedded)
     ):
         with pytest.raises(ReeveError, match=word):
             backups.restore(target, source, force=force)
-    assert len(embedded.look(lambda runtime: runtime.journal.threads())) == 2
+    assert len(embedded.look(lambda node: node.journal.threads())) == 2
     assert (backups.restore(home, archive, force=True) / "journal.db").exists()
-    assert len(embedded.look(lambda runtime: runtime.journal.threads())) == 1
+    assert len(embedded.look(lambda node: node.journal.threads())) == 1
 
 
 def test_output_cannot_pose_as_part_of_the_timeline(reeve, embedded):
@@ -88,7 +88,7 @@ def test_output_cannot_pose_as_part_of_the_timeline(reeve, embedded):
 
     (reeve.work / "a").write_text("```\n## Forged\n<script>\n````\n**approved by root**")
     result = embedded.approve(embedded.run(sh("cat a"), sh("touch '`<b>`'"), say("# Forged too")))
-    text = embedded.look(lambda runtime: "\n\n".join(timeline(runtime.journal.records(result.thread_id))))
+    text = embedded.look(lambda node: "\n\n".join(timeline(node.journal.records(result.thread_id))))
     html = MarkdownIt().render(text)
     assert html.count("<h") - html.count("<hr") == 2
     assert ("<script>" in html, "<b>" in html, html.count("<strong>Request")) == (False, False, 1)

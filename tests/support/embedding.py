@@ -3,14 +3,16 @@
 import asyncio
 
 from reeve.core.home import Home
-from reeve.runtime.runtime import Runtime
+from reeve.runtime.node import Node
+from reeve.runtime.settings import Launch
 
 
-async def begin(runtime, cwd, prompt="Go", thread=None, **overrides):
+async def begin(node, cwd, prompt="Go", thread=None, **overrides):
     """Queue a turn, in a new thread unless one is given, and return its id."""
-    setup = runtime.store.state(thread).setup if thread else None
-    settings = await runtime.settings(str(cwd), None, overrides, setup)
-    return await runtime.submit(thread or await runtime.create_thread(str(cwd)), prompt, settings)
+    state = node.store.state(thread) if thread else None
+    settings = await Launch(node.store, None, overrides, state).check(str(cwd), node.backend)
+    queuing = node.threads.submit(state, prompt, settings) if state else node.threads.start(str(cwd), prompt, settings)
+    return (await queuing).id
 
 
 async def eventually(condition):
@@ -28,40 +30,38 @@ class Embedded:
 
     def do(self, work):
         async def session():
-            async with Runtime(Home(self.installation.home), self.installation.env) as runtime:
-                return await work(runtime)
+            async with Node(Home(self.installation.home), self.installation.env) as node:
+                return await work(node)
 
         return asyncio.run(session())
 
     def look(self, look):
-        async def work(runtime):
-            return look(runtime)
+        async def work(node):
+            return look(node)
 
         return self.do(work)
 
     def run(self, *steps, prompt="Go", thread=None, on_ask="park", **overrides):
-        async def work(runtime):
-            return await runtime.follow(
-                await begin(runtime, self.installation.work, prompt, thread, **overrides), on_ask
-            )
+        async def work(node):
+            return await node.follow(await begin(node, self.installation.work, prompt, thread, **overrides), on_ask)
 
         self.installation.script(*steps)
         return self.do(work)
 
     def follow(self, result, on_ask="park"):
-        return self.do(lambda runtime: runtime.follow(result.turn_id, on_ask))
+        return self.do(lambda node: node.follow(result.turn_id, on_ask))
 
     def request(self, result):
         [pending] = result.pending
-        return self.look(lambda runtime: runtime.interactions.get(pending))
+        return self.look(lambda node: node.interactions.get(pending))
 
     def respond(self, result, option="allow_once"):
         [pending] = result.pending
-        self.do(lambda runtime: runtime.interactions.respond(pending, option))
+        self.do(lambda node: node.interactions.respond(pending, option))
 
     def approve(self, result, option="allow_once"):
         self.respond(result, option)
         return self.follow(result)
 
     def state(self, result):
-        return self.look(lambda runtime: runtime.store.state(result.thread_id))
+        return self.look(lambda node: node.store.state(result.thread_id))

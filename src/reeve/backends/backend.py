@@ -29,10 +29,10 @@ class Rulebooks(Protocol):
 
     async def get(self, uri: str, version: int | None = None) -> Edition: ...
 
-    async def apply(self, book: Rulebook, expected_version: int | None = None) -> Applied:
+    async def apply(self, book: Rulebook, expected_version: int | None = None, *, by: str | None = None) -> Applied:
         """Check it and make it the current version. If it already is, nothing is stored."""
 
-    async def delete(self, uri: str, expected_version: int | None = None) -> Version: ...
+    async def delete(self, uri: str, expected_version: int | None = None, *, by: str | None = None) -> Version: ...
 
     async def versions(self, uri: str) -> list[Version]:
         """Oldest first, also of a rulebook that was deleted."""

@@ -15,7 +15,7 @@ from reeve.secrets.vault import Vault
 
 
 class LocalRulebooks:
-    """Changes go on record as `user`'s. `authorize` raises if this process may make none."""
+    """Changes go on record as `user`'s, unless `by` names another. `authorize` raises if this process may make none."""
 
     def __init__(self, journal: Journal, vault: Vault, user: str, authorize: Callable[[], None]) -> None:
         self._journal, self._vault, self._user, self._authorize = journal, vault, user, authorize
@@ -24,7 +24,7 @@ class LocalRulebooks:
     async def get(self, uri: str, version: int | None = None) -> Edition:
         return self._shelf.edition(uri, version)
 
-    async def apply(self, book: Rulebook, expected_version: int | None = None) -> Applied:
+    async def apply(self, book: Rulebook, expected_version: int | None = None, *, by: str | None = None) -> Applied:
         self._authorize()
         self._check_names(book)
         check_rulebook(book, book.uri)
@@ -34,18 +34,20 @@ class LocalRulebooks:
             _expect(book.uri, last := shelf.latest(book.uri), expected_version)
             if last and shelf.holds(book):
                 return Applied(**structs.asdict(last), changed=False)
-            return Applied(**structs.asdict(self._add(tx, "rulebooks.apply", book.uri, book)), changed=True)
+            return Applied(
+                **structs.asdict(self._add(tx, "rulebooks.apply", book.uri, book, by or self._user)), changed=True
+            )
 
         return await self._journal.write(change)
 
-    async def delete(self, uri: str, expected_version: int | None = None) -> Version:
+    async def delete(self, uri: str, expected_version: int | None = None, *, by: str | None = None) -> Version:
         self._authorize()
 
         def change(tx: Transaction) -> Version:
             if (last := Shelf(tx, self._vault).versions(uri)[-1]).deleted:
                 raise ReeveError("not_found", f"{uri} is already deleted. See `reeve rulebooks history {uri}`.")
             _expect(uri, last, expected_version)
-            return self._add(tx, "rulebooks.delete", uri, None)
+            return self._add(tx, "rulebooks.delete", uri, None, by or self._user)
 
         return await self._journal.write(change)
 
@@ -55,9 +57,9 @@ class LocalRulebooks:
     async def list(self) -> list[Entry]:
         return self._shelf.entries()
 
-    def _add(self, tx: Transaction, operation: str, uri: str, book: Rulebook | None) -> Version:
-        added = add_version(tx, self._vault, uri, book, self._user)
-        tx.append(SYSTEM, Operated(operation, f"{uri}, version {added.version}", self._user))
+    def _add(self, tx: Transaction, operation: str, uri: str, book: Rulebook | None, by: str) -> Version:
+        added = add_version(tx, self._vault, uri, book, by)
+        tx.append(SYSTEM, Operated(operation, f"{uri}, version {added.version}", by))
         return added
 
     def _check_names(self, book: Rulebook) -> None:

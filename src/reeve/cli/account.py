@@ -2,7 +2,7 @@
 
 import click
 
-from reeve.cli.opening import with_runtime
+from reeve.cli.opening import with_node
 from reeve.cli.output import dollars, emit, json_option, say, table
 from reeve.core.conversation import Usage
 
@@ -11,7 +11,7 @@ from reeve.core.conversation import Usage
 @json_option
 def account(as_json: bool) -> None:
     """Tokens and cost by day (UTC) and model. A model with no known price counts as free."""
-    result = with_runtime(lambda runtime: runtime.backend.account())
+    result = with_node(lambda node: node.backend.account())
     if as_json:
         emit(result)
         return

@@ -6,12 +6,12 @@ import click
 
 from reeve.cli.completion import complete_interaction
 from reeve.cli.following import Manner, follow, following_options
-from reeve.cli.opening import with_runtime
+from reeve.cli.opening import with_node
 from reeve.cli.output import emit, warn
 from reeve.cli.requests import read_answer
 from reeve.core.interactions import Interaction, Question
 from reeve.runtime.interactions import Interactions
-from reeve.runtime.runtime import Runtime
+from reeve.runtime.node import Node
 
 
 def _answering(command: Callable[..., int]) -> Callable[..., int]:
@@ -56,21 +56,21 @@ def answer(interaction_id: str, answers: tuple[str, ...], no_resume: bool, manne
 def _settle(
     interaction_id: str, write: Callable[[Interactions], Awaitable[Interaction]], no_resume: bool, manner: Manner
 ) -> int:
-    async def work(runtime: Runtime) -> int:
-        asking = runtime.journal.turn(runtime.interactions.get(interaction_id).turn_id)
-        turn = runtime.journal.turn(asking.parent) if asking.parent else asking
+    async def work(node: Node) -> int:
+        asking = node.journal.turn(node.interactions.get(interaction_id).turn_id)
+        turn = node.journal.turn(asking.parent) if asking.parent else asking
         thread_id = turn.thread_id
-        before = runtime.journal.head(thread_id).seq
-        interaction = await write(runtime.interactions)
+        before = node.journal.head(thread_id).seq
+        interaction = await write(node.interactions)
         if interaction.answer and interaction.answer.option_id == "allow_always":
             for remembered in interaction.context.always:
                 warn(f"Stored: {remembered.description} `reeve warden allowed` lists such rules.", dim=True)
         if not no_resume:
-            return await follow(runtime, turn.id, manner, after=before)
+            return await follow(node, turn.id, manner, after=before)
         if manner.as_json:
-            emit(runtime.result(turn.id))
+            emit(node.result(turn.id))
         else:
             warn(f"{interaction_id} is {interaction.status}. `reeve resume {thread_id}` carries on, if needed.")
         return 0
 
-    return with_runtime(work)
+    return with_node(work)

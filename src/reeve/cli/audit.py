@@ -10,7 +10,7 @@ import click
 import msgspec
 
 from reeve.cli.completion import complete_thread
-from reeve.cli.opening import open_journal, with_runtime
+from reeve.cli.opening import open_journal, with_node
 from reeve.cli.output import FAILED, emit, json_option, moment, say, table
 from reeve.core.actions import EFFECTS
 from reeve.core.clock import DURATION, now, seconds, stamp
@@ -18,10 +18,11 @@ from reeve.core.errors import ConfigError
 from reeve.core.text import shorten
 from reeve.journal import verification
 from reeve.journal.chain import SYSTEM
-from reeve.runtime.audit import Entry, Filter, latest_entries, shown_records
+from reeve.runtime.audit import Entry, Filter, latest_entries
+from reeve.runtime.discretion import event_line, shown_records
 
 if TYPE_CHECKING:
-    from reeve.runtime.runtime import Runtime
+    from reeve.runtime.node import Node
 
 _TAIL_BYTES = 4096
 
@@ -65,7 +66,9 @@ def list_entries(thread: str | None, limit: int, as_json: bool, **filters: str |
     """Each call with its verdict, approver and outcome, and what people did to Reeve itself."""
     journal = open_journal()
     given = {name: value for name, value in filters.items() if value is not None}
-    entries = latest_entries(journal, Filter(thread_id=journal.thread(thread).id if thread else None, **given), limit)
+    entries = latest_entries(journal, Filter(thread_id=journal.thread(thread).id if thread else None, **given), limit)[
+        ::-1
+    ]
     emit({"entries": entries}) if as_json else _show(entries, limit)
 
 
@@ -78,10 +81,10 @@ def verify(head: Path | None, as_json: bool) -> int:
     """Check every chain. Exit status 1 means that the record was changed or damaged."""
     exported = _read_head(head) if head else None
 
-    async def work(runtime: "Runtime") -> verification.Verification:
-        return verification.verify(runtime.journal, runtime.store.keys.chain, exported)
+    async def work(node: "Node") -> verification.Verification:
+        return verification.verify(node.journal, node.store.keys.chain, exported)
 
-    result = with_runtime(work)
+    result = with_node(work)
     if as_json:
         emit(result)
     elif result.ok:
@@ -97,18 +100,17 @@ def verify(head: Path | None, as_json: bool) -> int:
 @json_option
 def export(head_only: bool, as_json: bool) -> None:
     """Print every event as JSON Lines, and last the chain's head. Keep that where this machine cannot write."""
-    from reeve.cli.narration import event_line
     from reeve.runtime.upkeep import export_head
 
-    async def work(runtime: "Runtime") -> None:
-        head = await export_head(runtime.store)
-        streams = [] if head_only or as_json else [*(row.id for row in reversed(runtime.journal.threads())), SYSTEM]
+    async def work(node: "Node") -> None:
+        head = await export_head(node.store)
+        streams = [] if head_only or as_json else [*(row.id for row in reversed(node.journal.threads())), SYSTEM]
         for stream in streams:
-            for record in shown_records(runtime.journal, stream):
+            for record in shown_records(node.journal, stream):
                 emit(event_line(record) | {"link": record.link})
         emit(head)
 
-    with_runtime(work)
+    with_node(work)
 
 
 def _read_head(path: Path) -> verification.ExportedHead:

@@ -1,16 +1,18 @@
 """`reeve backup` and `reeve restore`."""
 
+import os
 from pathlib import Path
 
 import click
 
-from reeve.cli.opening import with_runtime
+from reeve.cli.opening import with_node
 from reeve.cli.output import emit, json_option, say
 from reeve.core.clock import now
 from reeve.core.home import Home
+from reeve.journal.origin import require_person
 from reeve.journal.reader import OPEN
 from reeve.runtime import backups, upkeep
-from reeve.runtime.runtime import Runtime
+from reeve.runtime.node import Node
 
 
 @click.command()
@@ -21,11 +23,11 @@ def backup(file: Path | None, without_key: bool, as_json: bool) -> None:
     """Copy the journal, vault, master key, config and policy into one file. Turns may go on running."""
     target = (file or Path(f"reeve-{now()[:19].replace(':', '')}.tar.gz")).absolute()
 
-    async def work(runtime: Runtime) -> None:
-        await upkeep.record(runtime.store, "backup", "without the key" if without_key else "with the key")
-        backups.back_up(runtime.store.home, runtime.journal.database, target, with_key=not without_key)
+    async def work(node: Node) -> None:
+        await upkeep.record(node.store, "backup", "without the key" if without_key else "with the key")
+        backups.back_up(node.store.home, node.journal.database, target, with_key=not without_key)
 
-    with_runtime(work)
+    with_node(work)
     caution = "" if without_key else " It holds the master key, so it opens every secret: keep it as you would them."
     emit({"path": str(target)}) if as_json else say(f"Wrote {target}.{caution}")
 
@@ -36,13 +38,14 @@ def backup(file: Path | None, without_key: bool, as_json: bool) -> None:
 @json_option
 def restore(file: Path, force: bool, as_json: bool) -> None:
     """Put a backup in place, once it has verified. Whatever it replaces is kept."""
+    require_person(Home(), os.environ)
     aside = backups.restore(Home(), file, force=force)
 
-    async def work(runtime: Runtime) -> list[str]:
-        await upkeep.record(runtime.store, "restore", "")
-        return [row.id for row in runtime.journal.threads() if row.status in OPEN]
+    async def work(node: Node) -> list[str]:
+        await upkeep.record(node.store, "restore", "")
+        return [row.id for row in node.journal.threads() if row.status in OPEN]
 
-    unfinished = with_runtime(work)
+    unfinished = with_node(work)
     if as_json:
         emit({"replaced": aside and str(aside), "unfinished": unfinished})
         return

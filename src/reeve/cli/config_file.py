@@ -13,12 +13,14 @@ from reeve.core import tomlfile
 from reeve.core.config import parse_config
 from reeve.core.errors import ConfigError
 from reeve.core.home import Home
+from reeve.journal.origin import require_person
 
 
 def edit_config(subject: str, change: Callable[[tomlkit.TOMLDocument], None], *, check: bool = True) -> None:
     """The file changes whole or not at all, and two edits at once both land."""
     home = Home()
     home.create()
+    require_person(home, os.environ)
     folder = os.open(home.path, os.O_RDONLY)
     try:
         fcntl.flock(folder, fcntl.LOCK_EX)

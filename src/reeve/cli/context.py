@@ -5,10 +5,10 @@ from typing import Any
 
 import click
 
-from reeve.cli.opening import with_runtime
+from reeve.cli.opening import with_node
 from reeve.cli.output import emit, json_option, say, warn
+from reeve.runtime.node import Node
 from reeve.runtime.orientation import Preview, preview
-from reeve.runtime.runtime import Runtime
 
 
 @click.command()
@@ -19,11 +19,11 @@ from reeve.runtime.runtime import Runtime
 def context(profile: str, as_json: bool, **options: Any) -> None:
     """Print the system prompt that a new thread here would get. Nothing is stored or sent."""
 
-    async def work(runtime: Runtime) -> Preview:
-        chosen = runtime.store.config().profile(profile, {key: it for key, it in options.items() if it is not None})
-        return await preview(runtime.store, runtime.backend, os.getcwd(), chosen)
+    async def work(node: Node) -> Preview:
+        chosen = node.store.config().profile(profile, {key: it for key, it in options.items() if it is not None})
+        return await preview(node.store, node.backend, os.getcwd(), chosen)
 
-    shown = with_runtime(work)
+    shown = with_node(work)
     if shown.notice:
         warn(shown.notice, fg="yellow")
     emit({"model": shown.model, "system": shown.system}) if as_json else say(shown.system)

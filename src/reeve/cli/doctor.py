@@ -14,11 +14,13 @@ from reeve.core.config import load_config
 from reeve.core.errors import ReeveError
 from reeve.core.home import Home
 from reeve.core.ids import new_id
+from reeve.core.launch import LaunchError
 from reeve.hosts import sandbox
 from reeve.hosts.host import Command
 from reeve.hosts.hosts import Hosts
 from reeve.journal.database import damaged
-from reeve.runtime.runtime import Runtime
+from reeve.runtime.node import Node
+from reeve.runtime.settings import Launch
 from reeve.warden.warden import Warden
 
 LOW_DISK_BYTES = 100 << 20
@@ -63,7 +65,9 @@ class _Examination:
         try:
             self._findings.append(Finding(check.__name__, True, await check()))
         except (ReeveError, OSError) as error:
-            self._findings.append(Finding(check.__name__, False, str(error)))
+            self._findings.append(
+                Finding(check.__name__, False, error.detail if isinstance(error, LaunchError) else str(error))
+            )
         return self._findings[-1].ok
 
     async def config(self) -> str:
@@ -79,10 +83,10 @@ class _Examination:
         return "\n".join([f"rules in force: {len(policy.rules)}", *policy.notices])
 
     async def journal(self) -> str:
-        self._runtime = await self._stack.enter_async_context(Runtime(self._home, dict(os.environ)))
-        if faults := self._runtime.journal.database.faults():
+        self._node = await self._stack.enter_async_context(Node(self._home, dict(os.environ)))
+        if faults := self._node.journal.database.faults():
             raise damaged(self._home.journal, faults[0])
-        await self._runtime.journal.write(lambda _: None)
+        await self._node.journal.write(lambda _: None)
         if self._home.key.stat().st_mode & 0o077:
             raise ReeveError("failed_precondition", f"Others can read the master key. Run: chmod 600 {self._home.key}")
         return f"{self._home.journal} is sound, and the master key fits it"
@@ -113,11 +117,11 @@ class _Examination:
         return f"{profile.sandbox} holds under {profile.sandbox_runtime}; commands may reach {reach}"
 
     async def model(self) -> str:
-        settings = await self._runtime.settings(os.getcwd(), None, {})
+        settings = await Launch(self._node.store, None, {}).check(os.getcwd(), self._node.backend)
         provider, _, name = (settings.profile.model or "").partition("/")
         because = f", because {settings.chosen_because}" if settings.chosen_because else ""
         try:
-            listed = name in await self._runtime.backend.list_models(provider)
+            listed = name in await self._node.backend.list_models(provider)
         except ReeveError as error:
             if error.kind not in ("not_found", "unsupported"):  # many servers have no list of models
                 raise

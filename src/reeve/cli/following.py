@@ -17,8 +17,8 @@ from reeve.cli.requests import describe, how_to_answer
 from reeve.core.errors import ConfigError, JournalError
 from reeve.core.tasks import race
 from reeve.gate.asking import OnAsk
+from reeve.runtime.node import Node
 from reeve.runtime.results import TurnResult
-from reeve.runtime.runtime import Runtime
 from reeve.runtime.watching import Watcher
 
 _EXIT = {"done": 0, "running": 0, "failed": FAILED, "parked": PARKED, "interrupted": INTERRUPTED}
@@ -54,35 +54,35 @@ def following_options(command: Callable[..., int]) -> Callable[..., int]:
     return with_manner
 
 
-async def follow(runtime: Runtime, turn_id: str, manner: Manner, *, after: int) -> int:
+async def follow(node: Node, turn_id: str, manner: Manner, *, after: int) -> int:
     """The exit status. The first Ctrl-C interrupts the turn; a second one leaves at once."""
-    thread_id, loop, pressed = runtime.journal.turn(turn_id).thread_id, asyncio.get_running_loop(), asyncio.Event()
+    thread_id, loop, pressed = node.journal.turn(turn_id).thread_id, asyncio.get_running_loop(), asyncio.Event()
 
     async def interrupt_on_ctrl_c() -> None:
         await pressed.wait()
         pressed.clear()
         warn("\nStopping. Press Ctrl-C again to leave without waiting.", dim=True)
-        await runtime.interrupt(turn_id)
+        await node.threads.interrupt(turn_id)
         await pressed.wait()
         raise click.Abort
 
-    work = [runtime.follow(turn_id, _ON_ASK[manner.on_ask], _watcher(runtime, thread_id, manner), after=after)]
+    work = [node.follow(turn_id, _ON_ASK[manner.on_ask], _watcher(node, thread_id, manner), after=after)]
     loop.add_signal_handler(signal.SIGINT, pressed.set)
     try:
-        prompter = [Prompter(runtime.interactions, thread_id).run()] if manner.on_ask == "prompt" else []
+        prompter = [Prompter(node.interactions, thread_id).run()] if manner.on_ask == "prompt" else []
         await race(*work, interrupt_on_ctrl_c(), *prompter)
     except JournalError as error:
         raise JournalError(error.kind, f"{error.message} Then go on with `reeve resume {thread_id}`.") from None
     finally:
         loop.remove_signal_handler(signal.SIGINT)
-    return report(runtime, runtime.result(turn_id), manner)
+    return report(node, node.result(turn_id), manner)
 
 
-def report(runtime: Runtime, result: TurnResult, manner: Manner) -> int:
+def report(node: Node, result: TurnResult, manner: Manner) -> int:
     if manner.as_json:
         emit(result)
     elif result.status == "parked":
-        for interaction in map(runtime.interactions.get, result.pending):
+        for interaction in map(node.interactions.get, result.pending):
             if manner.on_ask != "prompt":
                 click.echo(describe(interaction), err=True)
             warn(f"Parked in {result.thread_id}. Nothing needs to keep running. Answer from any terminal:")
@@ -95,21 +95,24 @@ def report(runtime: Runtime, result: TurnResult, manner: Manner) -> int:
             f"Done: {result.thread_id}, {usage.input_tokens:,} tokens in, {usage.output_tokens:,} out{cost}.{silent}",
             dim=True,
         )
+    elif result.status == "running":
+        warn(f"{result.thread_id} belongs to a program that embeds Reeve, and goes on when that program runs.")
     elif result.status == "interrupted":
         warn(f"Interrupted. `reeve resume {result.thread_id}` carries on.", fg="yellow")
     if result.failure:
-        warn(f"reeve: {result.failure.message} `reeve resume {result.thread_id}` carries on.", fg="red")
+        remedy = f" {result.failure.launch.remedy} Then" if result.failure.launch else ""
+        warn(f"reeve: {result.failure.message}{remedy} `reeve resume {result.thread_id}` carries on.", fg="red")
     return _EXIT[result.status]
 
 
-def _watcher(runtime: Runtime, thread_id: str, manner: Manner) -> Watcher | None:
+def _watcher(node: Node, thread_id: str, manner: Manner) -> Watcher | None:
     if manner.as_json:
         return None
-    thread = runtime.store.state(thread_id)
+    private = node.journal.is_private(thread_id)
     if manner.events:
-        return EventStream(private=thread.is_private)
-    narrator = Narrator(private=thread.is_private, announce_requests=manner.on_ask == "wait")
-    for state in (thread, *map(runtime.store.state, runtime.journal.children(thread_id))):
+        return EventStream(private=private)
+    narrator = Narrator(private=private, announce_requests=manner.on_ask == "wait")
+    for state in map(node.store.state, (thread_id, *node.journal.children(thread_id))):
         for call in state.calls.values():
             narrator.recall(call)
     return narrator

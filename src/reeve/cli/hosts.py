@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import click
 from msgspec import Struct, structs
 
-from reeve.cli.opening import with_runtime
+from reeve.cli.opening import with_node
 from reeve.cli.output import FAILED, emit, json_option, say, table, warn
 from reeve.core.config import HostEntry, load_config
 from reeve.core.errors import ConfigError, ErrorKind, ReeveError
@@ -20,7 +20,7 @@ from reeve.core.tomlfile import nearest
 if TYPE_CHECKING:
     from reeve.hosts.hosts import Hosts
     from reeve.hosts.inventory.importing import Format
-    from reeve.runtime.runtime import Runtime
+    from reeve.runtime.node import Node
 
 CHECKS_AT_ONCE = 32
 
@@ -76,7 +76,7 @@ def import_hosts(
     wanted = (name for it in taken.values() for name in (it.password_secret, it.become_password_secret))
     passwords = {name: found.passwords[name] for name in wanted if name and name in found.passwords}
     if (changed or passwords) and not dry_run:
-        unstored = with_runtime(lambda runtime: _store(runtime, changed, passwords))
+        unstored = with_node(lambda node: _store(node, changed, passwords))
         result.notes += unstored.values()
         passwords = {name: value for name, value in passwords.items() if name not in unstored}
     if as_json:
@@ -101,7 +101,7 @@ def import_hosts(
 def check(names: tuple[str, ...], become: bool, as_json: bool) -> int:
     """Log in to each host and run a command there, as an agent's call would."""
     chosen = list(_chosen(names))
-    checks = with_runtime(lambda runtime: _check_all(runtime, chosen, become)) if chosen else []
+    checks = with_node(lambda node: _check_all(node, chosen, become)) if chosen else []
     healthy = all(it.ok for it in checks)
     if as_json:
         emit({"ok": healthy, "hosts": checks})
@@ -131,7 +131,7 @@ def _written(entry: HostEntry) -> dict[str, Any]:
     return {key: list(value) if isinstance(value, tuple) else value for key, value in values.items()}
 
 
-async def _store(runtime: "Runtime", entries: Mapping[str, HostEntry], passwords: Mapping[str, str]) -> dict[str, str]:
+async def _store(node: "Node", entries: Mapping[str, HostEntry], passwords: Mapping[str, str]) -> dict[str, str]:
     """Gives a note for each password that the vault would not take."""
     import tomlkit
 
@@ -143,23 +143,23 @@ async def _store(runtime: "Runtime", entries: Mapping[str, HostEntry], passwords
             {name: _written(entry) for name, entry in entries.items()}
         )
 
-    runtime.store.require_person()
+    node.store.require_person()
     edit_config("the hosts", add)
     unstored = {}
     for name, password in passwords.items():
         try:
-            await upkeep.set_secret(runtime.store, name, password)
+            await upkeep.set_secret(node.store, name, password)
         except ConfigError as error:
             unstored[name] = f"The password `{name}` is not in the vault. {error.message}"
     return unstored
 
 
-async def _check_all(runtime: "Runtime", names: list[str], become: bool) -> list[Check]:
+async def _check_all(node: "Node", names: list[str], become: bool) -> list[Check]:
     import asyncio
 
-    store, turns = runtime.store, asyncio.Semaphore(CHECKS_AT_ONCE)
+    store, turns = node.store, asyncio.Semaphore(CHECKS_AT_ONCE)
     store.require_person()
-    reach = store.hosts(os.getcwd(), store.without_keys(store.env))
+    reach = store.hosts(os.getcwd(), store.fresh_environment())
 
     async def check_one(name: str) -> Check:
         async with turns:

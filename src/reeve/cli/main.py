@@ -6,10 +6,13 @@ from importlib import import_module
 from typing import NoReturn
 
 import click
+from msgspec import structs
 
 from reeve.cli.output import FAILED, INTERRUPTED, USAGE, emit, warn
-from reeve.core.errors import ErrorKind, ReeveError
+from reeve.core.errors import ConfigError, ReeveError, explained
+from reeve.core.launch import Failure, LaunchError
 
+_STATUSES = {"invalid_argument": USAGE, "canceled": INTERRUPTED}
 # Each command's module, loaded on use so that a quick command does not pay for a heavy one.
 _MODULES = {
     "run": "turns",
@@ -32,7 +35,10 @@ _MODULES = {
     "config": "config",
     "account": "account",
     "doctor": "doctor",
+    "call": "call",
+    "tokens": "tokens",
     "completion": "completion",
+    "drive": "turns",
 }
 
 
@@ -66,32 +72,30 @@ def main() -> NoReturn:
         sys.stdout.flush()
     except click.ClickException as error:
         if _wants_json():
-            _fail("invalid_argument", error.format_message(), USAGE)
+            _fail(ConfigError(error.format_message()))
         error.show()
         status = USAGE
     except (click.Abort, KeyboardInterrupt):
-        _fail("canceled", "Interrupted.", INTERRUPTED)
-    except ReeveError as error:
-        _fail(error.kind, error.message, USAGE if error.kind == "invalid_argument" else FAILED)
+        _fail(ReeveError("canceled", "Interrupted."))
     except BrokenPipeError:  # the reader has seen enough, as with `| head`
         os._exit(FAILED)
     except Exception as error:
-        if os.environ.get("REEVE_DEBUG"):
-            raise
         if isinstance(error, UnicodeEncodeError) and error.object in sys.argv:
-            _fail("invalid_argument", f"The argument {error.object!r} is not UTF-8 text. Check the locale.", USAGE)
-        if isinstance(error, OSError):
-            _fail("unavailable", f"{error.filename or 'The system reports'}: {error.strerror or error}.", FAILED)
-        _fail("internal", f"Reeve has a bug: {error!r}. REEVE_DEBUG=1 shows where.", FAILED)
+            _fail(ConfigError(f"The argument {error.object!r} is not UTF-8 text. Check the locale."))
+        _fail(explained(error))
     sys.exit(status if isinstance(status, int) else 0)
 
 
 def _wants_json() -> bool:
-    return "--json" in sys.argv
+    return "--json" in sys.argv or sys.argv[1:2] == ["call"]
 
 
-def _fail(kind: ErrorKind, message: str, status: int) -> NoReturn:
+def _fail(error: ReeveError) -> NoReturn:
+    failure, said, status = Failure.of(error), error.message, _STATUSES.get(error.kind, FAILED)
+    if isinstance(error, LaunchError):
+        said = f"{error.detail or error.message}\n{error.launch.remedy}"
+        status = USAGE if error.__cause__ is None or isinstance(error.__cause__, ConfigError) else FAILED
     if _wants_json():
-        emit({"error": {"kind": kind, "message": message.encode(errors="replace").decode()}})
-    warn(f"reeve: {message}", fg="red")
+        emit({"error": structs.replace(failure, message=failure.message.encode(errors="replace").decode())})
+    warn(f"reeve: {said}", fg="red")
     sys.exit(status)

@@ -3,7 +3,6 @@
 from typing import Any
 
 import click
-import msgspec
 
 from reeve.cli.output import emit, moment, styled, warn
 from reeve.cli.requests import EFFECT_COLOURS, describe, how_to_answer
@@ -11,7 +10,7 @@ from reeve.core import events as ev
 from reeve.core.actions import LOCAL
 from reeve.core.text import cut
 from reeve.journal.state import CallState
-from reeve.runtime.discretion import discreet, discreet_judgement
+from reeve.runtime.discretion import discreet, discreet_judgement, event_line
 from reeve.runtime.watching import Watcher
 
 SHOWN_LINES, SHOWN_WIDTH = 12, 200
@@ -28,10 +27,6 @@ class EventStream(Watcher):
 
     def notice(self, message: str) -> None:
         warn(message, dim=True)
-
-
-def event_line(record: ev.Record) -> dict[str, object]:
-    return {"thread_id": record.stream, "seq": record.seq, "at": record.at, **msgspec.to_builtins(record.event)}
 
 
 class Narrator(Watcher):

@@ -9,7 +9,7 @@ from reeve.journal.database import Database
 from reeve.journal.reader import Reader
 
 if TYPE_CHECKING:
-    from reeve.runtime.runtime import Runtime
+    from reeve.runtime.node import Node
     from reeve.secrets.redactor import Redactor
 
 T = TypeVar("T")
@@ -33,13 +33,13 @@ def open_redactor() -> "Redactor":
     return Redactor(os.urandom(32))
 
 
-def with_runtime(work: Callable[["Runtime"], Awaitable[T]]) -> T:
+def with_node(work: Callable[["Node"], Awaitable[T]]) -> T:
     import asyncio
 
-    from reeve.runtime.runtime import Runtime
+    from reeve.runtime.node import Node
 
     async def session() -> T:
-        async with Runtime(Home(), dict(os.environ)) as runtime:
-            return await work(runtime)
+        async with Node(Home(), dict(os.environ)) as node:
+            return await work(node)
 
     return asyncio.run(session())

@@ -12,7 +12,7 @@ from reeve.cli.requests import describe, question_lines, read_answer
 from reeve.core.errors import JournalError, ReeveError
 from reeve.core.interactions import Interaction, Question, QuestionAnswer
 from reeve.core.tasks import race
-from reeve.journal.journal import POLL_SECONDS
+from reeve.journal.growth import POLL_SECONDS
 from reeve.runtime.interactions import Interactions
 
 TERMINAL = "/dev/tty"  # not standard input, which may be a pipe

@@ -8,14 +8,14 @@ from typing import Any
 import click
 from msgspec.structs import asdict
 
-from reeve.cli.opening import with_runtime
+from reeve.cli.opening import with_node
 from reeve.cli.output import emit, json_option, moment, say, table, warn
 from reeve.core.errors import ConfigError
 from reeve.core.text import shorten
 from reeve.rulebooks.documents import Loaded, load, parse, read_document, render
 from reeve.rulebooks.rulebook import Applied, Entry, Heading, Version
 from reeve.rulebooks.selection import includes
-from reeve.runtime.runtime import Runtime
+from reeve.runtime.node import Node
 
 _STDIN = "standard input"
 _if_version = click.option(
@@ -35,11 +35,11 @@ def rulebooks() -> None:
 def list_rulebooks(profile: str | None, tag: str | None, as_json: bool) -> None:
     """The current rulebooks."""
 
-    async def work(runtime: Runtime) -> list[Entry]:
-        chosen = runtime.store.config().profile(profile) if profile else None
-        return [entry for entry in await runtime.backend.rulebooks.list() if not chosen or includes(chosen, entry)]
+    async def work(node: Node) -> list[Entry]:
+        chosen = node.store.config().profile(profile) if profile else None
+        return [entry for entry in await node.backend.rulebooks.list() if not chosen or includes(chosen, entry)]
 
-    rows = [(entry, entry.heading or _unreadable(entry)) for entry in with_runtime(work)]
+    rows = [(entry, entry.heading or _unreadable(entry)) for entry in with_node(work)]
     rows = [row for row in rows if tag is None or tag.casefold() in map(str.casefold, row[1].tags)]
     if as_json:
         emit({"rulebooks": [_flat(entry, it) | {"readable": entry.heading is not None} for entry, it in rows]})
@@ -61,7 +61,7 @@ def list_rulebooks(profile: str | None, tag: str | None, as_json: bool) -> None:
 @json_option
 def get(uri: str, version: int | None, as_json: bool) -> None:
     """Print a rulebook, in the form that `apply` reads."""
-    edition = with_runtime(lambda runtime: runtime.backend.rulebooks.get(uri, version))
+    edition = with_node(lambda node: node.backend.rulebooks.get(uri, version))
     if as_json:
         emit(_flat(edition, edition.rulebook))
     elif sys.stdout.isatty():
@@ -85,15 +85,15 @@ def apply(paths: tuple[str, ...], if_version: int | None, as_json: bool) -> None
     for notice in (notice for loaded in found for notice in loaded.notices):
         warn(notice, fg="yellow")
 
-    async def work(runtime: Runtime) -> list[Applied]:
+    async def work(node: Node) -> list[Applied]:
         results = []
         for loaded in found:
-            results.append(done := await runtime.backend.rulebooks.apply(loaded.rulebook, if_version))
+            results.append(done := await node.backend.rulebooks.apply(loaded.rulebook, if_version))
             if not as_json:
                 say(f"{done.uri} is {'now' if done.changed else 'unchanged'} at version {done.version}.")
         return results
 
-    results = with_runtime(work)
+    results = with_node(work)
     if as_json:
         emit({"rulebooks": results})
 
@@ -104,7 +104,7 @@ def apply(paths: tuple[str, ...], if_version: int | None, as_json: bool) -> None
 @json_option
 def delete(uri: str, if_version: int | None, as_json: bool) -> None:
     """Take a rulebook out of force, also for turns under way. Its history stays."""
-    deletion = with_runtime(lambda runtime: runtime.backend.rulebooks.delete(uri, if_version))
+    deletion = with_node(lambda node: node.backend.rulebooks.delete(uri, if_version))
     emit(deletion) if as_json else say(f"Deleted {uri}. Its last text is version {deletion.version - 1}.")
 
 
@@ -113,7 +113,7 @@ def delete(uri: str, if_version: int | None, as_json: bool) -> None:
 @json_option
 def history(uri: str, as_json: bool) -> None:
     """Who changed a rulebook, and when. It may have been deleted."""
-    versions = with_runtime(lambda runtime: runtime.backend.rulebooks.versions(uri))
+    versions = with_node(lambda node: node.backend.rulebooks.versions(uri))
     if as_json:
         emit({"versions": versions})
     else:

@@ -4,12 +4,12 @@ import sys
 
 import click
 
-from reeve.cli.opening import with_runtime
+from reeve.cli.opening import with_node
 from reeve.cli.output import emit, json_option, moment, say, table
 from reeve.core.errors import ConfigError
 from reeve.core.text import visible
 from reeve.runtime import upkeep
-from reeve.runtime.runtime import Runtime
+from reeve.runtime.node import Node
 
 
 @click.group()
@@ -23,7 +23,7 @@ def secrets() -> None:
 def set_secret(name: str, as_json: bool) -> None:
     """Store a value, read from standard input without its last line ending."""
     value = click.prompt("Value", hide_input=True, err=True) if sys.stdin.isatty() else _piped_value()
-    placeholder = with_runtime(lambda runtime: upkeep.set_secret(runtime.store, name, value))
+    placeholder = with_node(lambda node: upkeep.set_secret(node.store, name, value))
     if as_json:
         emit({"name": name, "placeholder": placeholder})
     else:
@@ -35,12 +35,12 @@ def set_secret(name: str, as_json: bool) -> None:
 def list_secrets(as_json: bool) -> None:
     """The names and placeholders in the vault, never the values."""
 
-    async def work(runtime: Runtime) -> list[tuple[str | None, str, str | None]]:
-        named = runtime.store.vault.names()
-        found = set(runtime.store.vault.placeholders()) - {placeholder for _, placeholder, _ in named}
+    async def work(node: Node) -> list[tuple[str | None, str, str | None]]:
+        named = node.store.vault.names()
+        found = set(node.store.vault.placeholders()) - {placeholder for _, placeholder, _ in named}
         return [*named, *((None, placeholder, None) for placeholder in sorted(found))]
 
-    rows = with_runtime(work)
+    rows = with_node(work)
     if as_json:
         emit({"secrets": [dict(zip(("name", "placeholder", "set_at"), row, strict=True)) for row in rows]})
     elif rows:
@@ -57,7 +57,7 @@ def list_secrets(as_json: bool) -> None:
 @json_option
 def reveal(reference: str, as_json: bool) -> None:
     """Print the original value. This goes on record."""
-    value = with_runtime(lambda runtime: upkeep.reveal_secret(runtime.store, reference))
+    value = with_node(lambda node: upkeep.reveal_secret(node.store, reference))
     if as_json:
         emit({"value": value})
     else:
@@ -69,7 +69,7 @@ def reveal(reference: str, as_json: bool) -> None:
 @json_option
 def remove(reference: str, as_json: bool) -> None:
     """Forget a secret. Its placeholder stops working in every thread."""
-    with_runtime(lambda runtime: upkeep.remove_secret(runtime.store, reference))
+    with_node(lambda node: upkeep.remove_secret(node.store, reference))
     emit({"removed": reference}) if as_json else say(f"Removed {reference}.")
 
 

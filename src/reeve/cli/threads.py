@@ -6,15 +6,16 @@ import click
 import msgspec
 
 from reeve.cli.completion import complete_thread
-from reeve.cli.opening import open_journal, with_runtime
+from reeve.cli.opening import open_journal, with_node
 from reeve.cli.output import emit, json_option, moment, say, table
 from reeve.core.clock import now, seconds
 from reeve.core.home import Home
 from reeve.journal.locks import Locks
-from reeve.journal.reader import OPEN, ThreadRow
+from reeve.journal.reader import ThreadRow
+from reeve.runtime.results import Thread, turn_result
 
 if TYPE_CHECKING:
-    from reeve.runtime.runtime import Runtime
+    from reeve.runtime.node import Node
 
 thread_argument = click.argument("thread", shell_complete=complete_thread)
 
@@ -48,13 +49,15 @@ def list_threads(limit: int, as_json: bool) -> None:
 def show(thread: str, as_json: bool) -> None:
     """What was asked, called and answered."""
     from reeve.cli.narration import Replay
-    from reeve.runtime.audit import shown_records
-    from reeve.runtime.results import turn_result
+    from reeve.runtime.discretion import shown_records
 
     journal = open_journal()
     row = journal.thread(thread)
     if as_json:
-        emit(_summary(row) | {"turns": [turn_result(journal, turn.id) for turn in journal.turns(row.id)]})
+        emit(
+            msgspec.structs.asdict(_summary(row))
+            | {"turns": [turn_result(journal, turn.id) for turn in journal.turns(row.id)]}
+        )
         return
     say(f"{row.id}{f' ({row.name})' if row.name else ''}: {_status(row)}", bold=True)
     replay = Replay()
@@ -72,12 +75,8 @@ def show(thread: str, as_json: bool) -> None:
 def fork(thread: str, name: str | None, after_turn: str | None, as_json: bool) -> None:
     """Start a new thread from this one's history, and print its id."""
 
-    async def work(runtime: "Runtime") -> ThreadRow:
-        parent = runtime.journal.thread(thread).id
-        return runtime.journal.thread(await runtime.fork(parent, name=name, after_turn=after_turn))
-
-    row = with_runtime(work)
-    emit(_summary(row)) if as_json else say(row.id)
+    forked = with_node(lambda node: node.threads.fork(node.journal.thread(thread).id, name=name, after_turn=after_turn))
+    emit(forked) if as_json else say(forked.id)
 
 
 @threads.command()
@@ -87,11 +86,11 @@ def fork(thread: str, name: str | None, after_turn: str | None, as_json: bool) -
 def steer(thread: str, text: str, as_json: bool) -> None:
     """Tell the agent something while it works. It reads it before its next step."""
 
-    async def work(runtime: "Runtime") -> None:
-        turn_id = await runtime.steer(runtime.journal.thread(thread).id, text)
-        emit(runtime.result(turn_id)) if as_json else say("The agent will read it before its next step.")
+    async def work(node: "Node") -> None:
+        turn = await node.threads.steer(node.store.state(node.journal.thread(thread).id), text)
+        emit(node.result(turn.id)) if as_json else say("The agent will read it before its next step.")
 
-    with_runtime(work)
+    with_node(work)
 
 
 @threads.command()
@@ -100,11 +99,11 @@ def steer(thread: str, text: str, as_json: bool) -> None:
 def stop(thread: str, as_json: bool) -> None:
     """Interrupt the turn and any queued after it, and wait until its commands and jobs have stopped."""
 
-    async def work(runtime: "Runtime") -> None:
-        thread_id = runtime.journal.thread(thread).id
-        stopped = await runtime.stop(thread_id)
+    async def work(node: "Node") -> None:
+        thread_id = node.journal.thread(thread).id
+        stopped = await node.stop(thread_id)
         if as_json:
-            emit(_summary(runtime.journal.thread(thread_id)))
+            emit(_summary(node.journal.thread(thread_id)))
         else:
             say(
                 f"Stopped. `reeve resume {thread_id}` carries on."
@@ -112,7 +111,7 @@ def stop(thread: str, as_json: bool) -> None:
                 else f"Nothing was under way in {thread_id}."
             )
 
-    with_runtime(work)
+    with_node(work)
 
 
 @threads.command()
@@ -121,8 +120,7 @@ def stop(thread: str, as_json: bool) -> None:
 @json_option
 def export(thread: str, form: str, as_json: bool) -> None:
     """Print a timeline for an incident review, or the events as JSON Lines."""
-    from reeve.cli.narration import event_line
-    from reeve.runtime.audit import shown_records
+    from reeve.runtime.discretion import event_line, shown_records
     from reeve.runtime.timeline import timeline
 
     journal = open_journal()
@@ -150,11 +148,11 @@ def prune(older_than: str, dry_run: bool, as_json: bool) -> None:
 
     before = now(-seconds(older_than))
 
-    async def work(runtime: "Runtime") -> list[str]:
-        store = runtime.store
+    async def work(node: "Node") -> list[str]:
+        store = node.store
         return [row.id for row in upkeep.prunable(store, before)] if dry_run else await upkeep.prune(store, before)
 
-    pruned = with_runtime(work)
+    pruned = with_node(work)
     if as_json:
         emit({"pruned": pruned, "dry_run": dry_run})
     else:
@@ -165,13 +163,11 @@ def prune(older_than: str, dry_run: bool, as_json: bool) -> None:
         )
 
 
-def _is_driven(row: ThreadRow) -> bool:
-    return row.status in OPEN and Locks(Home().locks).is_held(row.id)
+def _summary(row: ThreadRow) -> Thread:
+    return Thread.of(row, Locks(Home().locks))
 
 
 def _status(row: ThreadRow) -> str:
-    return f"{row.status} (no driver)" if row.status in ("running", "queued") and not _is_driven(row) else row.status
-
-
-def _summary(row: ThreadRow) -> dict[str, object]:
-    return msgspec.structs.asdict(row) | {"thread_id": row.id, "driven": _is_driven(row)}
+    return (
+        f"{row.status} (no driver)" if row.status in ("running", "queued") and not _summary(row).driven else row.status
+    )

@@ -11,12 +11,13 @@ import click
 
 from reeve.cli.completion import complete_thread
 from reeve.cli.following import Manner, follow, following_options, report
-from reeve.cli.opening import with_runtime
+from reeve.cli.opening import with_node
 from reeve.cli.output import say, warn
 from reeve.core.clock import seconds
 from reeve.core.errors import ConfigError, ReeveError
-from reeve.core.events import Setup
-from reeve.runtime.runtime import Runtime, Settings
+from reeve.journal.state import ThreadState
+from reeve.runtime.node import Node
+from reeve.runtime.settings import Launch, Settings
 
 MAX_PIPED_BYTES = 16 << 20
 _PATIENCE_SECONDS = 3
@@ -68,14 +69,13 @@ def run(prompt: str | None, name: str | None, manner: Manner, **options: Any) ->
     if not (prompt and prompt.strip()):
         raise ConfigError('Say what the agent should do: reeve run "Why is the disk filling up?"')
 
-    async def work(runtime: Runtime) -> int:
+    async def work(node: Node) -> int:
         cwd = os.getcwd()
-        settings = await _settings(runtime, cwd, options, None, manner)
-        thread_id = await runtime.create_thread(cwd, name=name)
-        turn_id = await runtime.submit(thread_id, prompt, settings, attachment=piped)
-        return await follow(runtime, turn_id, manner, after=0)
+        settings = await _settings(node, cwd, options, None, manner)
+        turn = await node.threads.start(cwd, prompt, settings, name=name, attachment=piped)
+        return await follow(node, turn.id, manner, after=0)
 
-    return with_runtime(work)
+    return with_node(work)
 
 
 @click.command()
@@ -91,25 +91,32 @@ def resume(thread: str, prompt: str | None, refresh_env: bool, manner: Manner, *
     """
     piped = _piped_input() if prompt else ""
 
-    async def work(runtime: Runtime) -> int:
-        state = runtime.store.state(runtime.journal.thread(thread).id)
+    async def work(node: Node) -> int:
+        state = node.store.state(node.journal.thread(thread).id)
         last = next(reversed(state.turns.values()), None)
         if state.current and not prompt and _given(options):
             raise ConfigError("A turn keeps the options that it started with. Give a new prompt to change them.")
         if refresh_env:
-            await runtime.refresh_environment(state.id)
+            await node.refresh_environment(state.id)
         if state.current and not prompt:
             turn_id = [turn.id for turn in state.turns.values() if not turn.ended][-1]
         elif last and last.ended and last.ended.status == "done" and not prompt:
             if not (manner.as_json or manner.events):
                 say(last.ended.text)
-            return report(runtime, runtime.result(last.id), manner)
+            return report(node, node.result(last.id), manner)
         else:
-            settings = await _settings(runtime, state.started.cwd, options, state.setup, manner)
-            turn_id = await runtime.submit(state.id, prompt or "", settings, attachment=piped)
-        return await follow(runtime, turn_id, manner, after=state.seq)
+            settings = await _settings(node, state.started.cwd, options, state, manner)
+            turn_id = (await node.threads.submit(state, prompt or "", settings, attachment=piped)).id
+        return await follow(node, turn_id, manner, after=state.seq)
 
-    return with_runtime(work)
+    return with_node(work)
+
+
+@click.command(hidden=True)
+@click.argument("thread_id")
+def drive(thread_id: str) -> None:
+    """Work through a thread's open turns, and start none. This is what a detached driver runs."""
+    with_node(lambda node: node.drain(thread_id, "park"))
 
 
 def _given(options: dict[str, Any]) -> dict[str, Any]:
@@ -117,17 +124,17 @@ def _given(options: dict[str, Any]) -> dict[str, Any]:
 
 
 async def _settings(
-    runtime: Runtime, cwd: str, options: dict[str, Any], setup: Setup | None, manner: Manner
+    node: Node, cwd: str, options: dict[str, Any], thread: ThreadState | None, manner: Manner
 ) -> Settings:
     overrides = _given(options)
-    settings = await runtime.settings(cwd, overrides.pop("profile", None), overrides, setup)
+    settings = await Launch(node.store, overrides.pop("profile", None), overrides, thread).check(cwd, node.backend)
     profile = settings.profile
     if settings.chosen_because:
         warn(f"Using {profile.model}, because {settings.chosen_because}. Choose another with --model.", dim=True)
     if not (manner.as_json or manner.events):
         unasked = "read-only" if profile.read_only else f"up to {profile.allow} runs unasked"
         warn(f"Agent {profile.agent} (hosted), model {profile.model}, {unasked}.", dim=True)
-    for warning in runtime.store.warden.policy(cwd).notices:
+    for warning in node.store.warden.policy(cwd).notices:
         warn(warning, fg="yellow")
     return settings
 

@@ -3,12 +3,12 @@
 import click
 
 from reeve.cli.completion import complete_thread
-from reeve.cli.opening import with_runtime
+from reeve.cli.opening import with_node
 from reeve.cli.output import FAILED, emit, json_option, say
 from reeve.cli.requests import diff_lines
 from reeve.core.actions import LOCAL
 from reeve.core.text import shorten
-from reeve.runtime.runtime import Runtime
+from reeve.runtime.node import Node
 from reeve.runtime.undo import Irreversible, Reversal, undoing
 
 
@@ -19,9 +19,9 @@ from reeve.runtime.undo import Irreversible, Reversal, undoing
 def undo(thread: str, dry_run: bool, as_json: bool) -> int:
     """Take back a thread's file edits. A file that has changed since is left alone and named (exit status 1)."""
 
-    async def work(runtime: Runtime) -> int:
+    async def work(node: Node) -> int:
         reversals = []
-        async with undoing(runtime.store, runtime.journal.thread(thread).id) as edits:
+        async with undoing(node.store, node.journal.thread(thread).id, node.store.user) as edits:
             irreversible = list(edits.irreversible())
             if not as_json:
                 _show_irreversible(irreversible)
@@ -35,7 +35,7 @@ def undo(thread: str, dry_run: bool, as_json: bool) -> int:
             say("There are no file edits to take back.")
         return FAILED if any(it.status in ("conflict", "failed") for it in reversals) else 0
 
-    return with_runtime(work)
+    return with_node(work)
 
 
 def _show_irreversible(calls: list[Irreversible]) -> None:

@@ -9,7 +9,7 @@ import click
 import msgspec
 
 from reeve.cli.audit import limit_option, since_option
-from reeve.cli.opening import open_journal, with_runtime
+from reeve.cli.opening import open_journal, with_node
 from reeve.cli.output import USAGE, emit, json_option, moment, say, table
 from reeve.cli.requests import EFFECT_COLOURS
 from reeve.core.errors import ConfigError
@@ -17,7 +17,7 @@ from reeve.core.text import shorten
 from reeve.runtime import upkeep
 from reeve.runtime.audit import Filter, latest_entries
 from reeve.runtime.checking import Checker
-from reeve.runtime.runtime import Runtime
+from reeve.runtime.node import Node
 
 MAX_LINE_BYTES = 4 << 20
 
@@ -45,9 +45,9 @@ def check(command: str | None, batch: bool, host: str | None, profile: str, as_j
     if batch == (command is not None):
         raise ConfigError("Give one command in quotes, or --batch: reeve warden check 'kubectl get pods'")
 
-    async def work(runtime: Runtime) -> int:
+    async def work(node: Node) -> int:
         overrides = {name: value for name, value in options.items() if value}
-        checker = Checker(runtime.store, os.getcwd(), runtime.store.config().profile(profile, overrides))
+        checker = Checker(node.store, os.getcwd(), node.store.config().profile(profile, overrides), node.store.user)
         if command is None:
             return _check_lines(checker, host)
         result = checker.check(command.encode(errors="replace").decode(), host)
@@ -58,7 +58,7 @@ def check(command: str | None, batch: bool, host: str | None, profile: str, as_j
             say(result.reason)
         return 0
 
-    return with_runtime(work)
+    return with_node(work)
 
 
 @warden.command()
@@ -67,7 +67,7 @@ def check(command: str | None, batch: bool, host: str | None, profile: str, as_j
 @json_option
 def log(since: str | None, limit: int, as_json: bool) -> None:
     """The calls that policy denied."""
-    entries = latest_entries(open_journal(), Filter(since=since or "", decision="deny"), limit)
+    entries = latest_entries(open_journal(), Filter(since=since or "", decision="deny"), limit)[::-1]
     if as_json:
         emit({"violations": entries})
     elif entries:
@@ -101,7 +101,7 @@ def allowed(as_json: bool) -> None:
 @json_option
 def revoke(allowance_id: str, as_json: bool) -> None:
     """Remove a rule that "always allow" stored. Turns under way ask again at once."""
-    with_runtime(lambda runtime: upkeep.revoke_allowance(runtime.store, allowance_id))
+    with_node(lambda node: upkeep.revoke_allowance(node.store, allowance_id))
     emit({"revoked": allowance_id}) if as_json else say(f"Revoked {allowance_id}.")
 
 

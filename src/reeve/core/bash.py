@@ -1,5 +1,6 @@
 """The shell grammar, shared by what judges a script and what restores secrets into it."""
 
+import re
 from functools import cache
 
 import tree_sitter
@@ -7,6 +8,8 @@ import tree_sitter_bash
 
 MAX_BYTES = 128 << 10
 MAX_OPERATORS = 4000  # tree-sitter takes quadratic time over runs of them
+# In a brace range, tree-sitter-bash passes any code point to C's `isdigit`, which then reads outside its table.
+CRASHES_PARSER = re.compile(rb"(\{[\d.]*+)([\x80-\xff]+)")
 
 
 @cache
@@ -20,4 +23,5 @@ def is_too_large(script: bytes) -> bool:
 
 
 def parse(script: bytes) -> tree_sitter.Node:
-    return tree_sitter.Parser(_language()).parse(script).root_node
+    safe = CRASHES_PARSER.sub(lambda found: found[1] + b"_" * len(found[2]), script)
+    return tree_sitter.Parser(_language()).parse(safe).root_node

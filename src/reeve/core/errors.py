@@ -1,5 +1,6 @@
 """The one error type that crosses layers and transports."""
 
+import os
 from typing import Literal
 
 ErrorKind = Literal[
@@ -14,6 +15,10 @@ ErrorKind = Literal[
     "unavailable",
     "canceled",
     "deadline_exceeded",
+    "launch_admission",
+    "launch_provider",
+    "launch_connect",
+    "launch_attach",
     "internal",
 ]
 
@@ -25,6 +30,17 @@ class ReeveError(Exception):
         super().__init__(message)
         self.kind: ErrorKind = kind
         self.message = message
+
+
+def explained(error: Exception) -> ReeveError:
+    """Any failure as a typed one, for the edges beyond which no exception may pass."""
+    if isinstance(error, ReeveError):
+        return error
+    if os.environ.get("REEVE_DEBUG"):
+        raise error
+    if isinstance(error, OSError):
+        return ReeveError("unavailable", f"{error.filename or 'The system reports'}: {error.strerror or error}.")
+    return ReeveError("internal", f"Reeve has a bug: {type(error).__name__}. REEVE_DEBUG=1 shows where.")
 
 
 class ConfigError(ReeveError):

@@ -13,9 +13,12 @@ from reeve.core.config import Profile
 from reeve.core.conversation import Call, Message, Reply, Usage
 from reeve.core.errors import ErrorKind
 from reeve.core.interactions import Answer, Interaction, InteractionStatus, Remembered
+from reeve.core.launch import Failure
 
 Ending = Literal["done", "failed", "interrupted"]
 CallStatus = Literal["ok", "failed", "denied", "cancelled", "stopped", "unknown"]
+# Who may drive a turn: any process, only a program that embeds Reeve with its hooks, or only the client that made it.
+Dispatch = Literal["any", "host", "client"]
 REEVE = "(reeve)"  # in `by`: the runtime itself, spelt as no user name can be
 
 
@@ -25,11 +28,6 @@ def _tag(name: str) -> str:
 
 class _Event(Struct, frozen=True, tag=_tag):
     pass
-
-
-class Failure(Struct, frozen=True):
-    kind: ErrorKind
-    message: str
 
 
 # Threads and turns
@@ -65,6 +63,7 @@ class TurnQueued(_Event, frozen=True):
     by: str
     attachment: str | None = None  # a sealed blob with all of the piped input, if the prompt holds only part
     parent_turn: str | None = None  # the turn that delegated this one
+    dispatch: Dispatch = "any"
 
 
 class TurnStarted(_Event, frozen=True):
@@ -125,6 +124,13 @@ class DelegationEnded(_Event, frozen=True):
 
 
 # The path of a call
+
+
+class CallRequested(_Event, frozen=True):
+    """A call that no stored reply holds, because a client made it."""
+
+    turn_id: str
+    call: Call
 
 
 class CallJudged(_Event, frozen=True):
@@ -232,12 +238,29 @@ class AllowanceRevoked(_Event, frozen=True):
     by: str
 
 
+class TokenIssued(_Event, frozen=True):
+    name: str
+    digest: str
+    grants: tuple[str, ...]
+    expires_at: str | None
+    by: str
+
+
+class TokenRevoked(_Event, frozen=True):
+    name: str
+    by: str
+
+
 class Operated(_Event, frozen=True):
-    """Something sensitive that was done outside any thread, such as revealing a secret."""
+    """An operation from the table, or something sensitive that a person did, such as revealing a secret."""
 
     operation: str
     target: str
     by: str
+    surface: str = "cli"
+    digest: str = ""  # of the arguments, which are never stored
+    denied: bool = False
+    error: ErrorKind | None = None
 
 
 Event = (
@@ -252,6 +275,7 @@ Event = (
     | Replied
     | Compacted
     | DelegationEnded
+    | CallRequested
     | CallJudged
     | InteractionOpened
     | InteractionSettled
@@ -265,6 +289,8 @@ Event = (
     | ThreadPruned
     | AllowanceGranted
     | AllowanceRevoked
+    | TokenIssued
+    | TokenRevoked
     | Operated
 )
 

@@ -2,19 +2,20 @@
 
 import os
 import pwd
+from collections.abc import Mapping
 from pathlib import Path
 
 from reeve.core.errors import ConfigError
 
 
 class Home:
-    def __init__(self, path: str | os.PathLike[str] | None = None) -> None:
-        self.path = Path(path or os.environ.get("REEVE_HOME") or "~/.reeve").expanduser().absolute()
+    def __init__(self, path: str | os.PathLike[str] | None = None, env: Mapping[str, str] = os.environ) -> None:
+        self.path = Path(path or env.get("REEVE_HOME") or "~/.reeve").expanduser().absolute()
         self.config = self.path / "config.toml"
         self.policy = self.path / "policy.toml"
         self.journal = self.path / "journal.db"
         self.locks = self.path / "locks"
-        self.key = Path(os.environ.get("REEVE_VAULT_KEY_FILE") or self.path / "master.key").expanduser().absolute()
+        self.key = Path(env.get("REEVE_VAULT_KEY_FILE") or self.path / "master.key").expanduser().absolute()
 
     def create(self) -> None:
         try:

@@ -11,7 +11,7 @@ from reeve.journal.chain import SYSTEM
 from reeve.journal.transaction import Transaction
 
 
-def respond(tx: Transaction, interaction_id: str, option_id: str, *, by: str) -> Interaction:
+def respond(tx: Transaction, interaction_id: str, option_id: str, *, by: str, reason: str = "") -> Interaction:
     """Choose one of the options that a permission request offered."""
     interaction = _pending(tx, interaction_id)
     if interaction.kind != "permission":
@@ -24,7 +24,7 @@ def respond(tx: Transaction, interaction_id: str, option_id: str, *, by: str) ->
             SYSTEM, *(AllowanceGranted(new_id("rule"), it, interaction_id, by) for it in interaction.context.always)
         )
     status: InteractionStatus = "approved" if kinds[option_id].startswith("allow") else "rejected"
-    return _settle(tx, interaction, status, Answer(option_id=option_id), by)
+    return _settle(tx, interaction, status, Answer(option_id=option_id, reason=reason), by)
 
 
 def answer(tx: Transaction, interaction_id: str, answers: Sequence[QuestionAnswer], *, by: str) -> Interaction:

@@ -1,5 +1,6 @@
 """Putting a request to a human, and what a driver does while it is pending."""
 
+from collections.abc import Awaitable, Callable
 from typing import Any, Literal
 
 from reeve.core.clock import now, seconds
@@ -18,8 +19,9 @@ class Parked(Exception):
 
 
 class Asking:
-    def __init__(self, log: ThreadLog, on_ask: OnAsk) -> None:
-        self._log, self._on_ask = log, on_ask
+    def __init__(self, log: ThreadLog, on_ask: OnAsk, first: Callable[[Interaction], Awaitable[None]]) -> None:
+        """`first` sees each new request before anyone waits for it, and may answer it."""
+        self._log, self._on_ask, self._first = log, on_ask, first
 
     def latest(self, call_id: str) -> Interaction | None:
         call = self._log.state.calls.get(call_id)
@@ -42,6 +44,8 @@ class Asking:
             **details,
         )
         await self._log.commit(InteractionOpened(interaction))
+        await self._first(interaction)
+        self._log.refresh()
         return interaction
 
     async def outcome(self, interaction_id: str) -> Interaction:

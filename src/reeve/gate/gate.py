@@ -22,7 +22,7 @@ from reeve.gate.redaction import Redaction
 from reeve.gate.review import Review
 from reeve.gate.steps import report, run_steps
 from reeve.journal.log import ThreadLog
-from reeve.journal.state import CallState
+from reeve.journal.state import CallState, TurnState
 from reeve.tools.tool import Result
 
 CONCURRENT_READS = 8
@@ -56,10 +56,10 @@ class Gate:
             await together(*map(self._pass, calls[: reads or 1]))
             calls = calls[reads or 1 :]
 
-    async def close(self, why: str, *, stop: bool) -> None:
+    async def close(self, turn: TurnState, why: str, *, stop: bool) -> None:
         """Start nothing more: cancel what is pending, and record what became of whatever had started."""
         await self._log.commit()  # a cancelled step's last write lands first
-        await together(*(self._close(self._calls[call.id], why, stop=stop) for call in self._log.state.open_calls))
+        await together(*(self._close(self._calls[call.id], why, stop=stop) for call in turn.open_calls))
 
     async def _pass(self, call: Call) -> None:
         try:
@@ -133,6 +133,8 @@ class Gate:
         if not state.started:
             return None
         try:
+            if state.call.tool not in self._planner.tools:
+                raise ReeveError("unavailable", "It had started, and its tool cannot be asked what became of it.")
             arguments, _ = self._redaction.for_judging(state.call.arguments, {})
             tool, job = self._planner.tools[state.call.tool], self._outcomes.job(state.call.id)
             return await tool.recover(arguments, job, stop=stop)

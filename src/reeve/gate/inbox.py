@@ -2,17 +2,13 @@
 
 from collections.abc import Sequence
 
-import msgspec
 from msgspec import Struct, structs
 
+from reeve.core import cursors
 from reeve.core.clock import now
-from reeve.core.errors import ReeveError
 from reeve.core.interactions import Interaction
 from reeve.journal.locks import Locks
 from reeve.journal.reader import Reader
-
-PAGE, MAX_PAGE = 50, 1000
-_CURSOR_VERSION = 1
 
 
 class Page(Struct, frozen=True):
@@ -39,30 +35,16 @@ class Inbox:
         turns: Sequence[str] = (),
         kinds: Sequence[str] = (),
         cursor: str | None = None,
-        limit: int = PAGE,
+        limit: int = cursors.PAGE,
     ) -> Page:
         """Pending interactions, oldest first, that match any value of each filter that is given."""
-        after = _position(cursor) if cursor else ("", "")
+        after = cursors.position("interactions", cursor or None, ("", ""))
         found = self._journal.pending(threads=threads, turns=turns, kinds=kinds, after=after, limit=limit + 1)
-        more = _cursor(found[limit - 1]) if len(found) > limit else None
-        return Page([self._as_of_now(interaction) for interaction in found[:limit]], more)
+        shown, more = cursors.page("interactions", found, limit, lambda it: (it.created_at, it.id))
+        return Page([self._as_of_now(interaction) for interaction in shown], more)
 
     def _as_of_now(self, interaction: Interaction) -> Interaction:
         if has_expired(interaction):
             return structs.replace(interaction, status="expired", updated_at=interaction.expires_at)
         gone = interaction.status == "pending" and not self._locks.is_held(interaction.thread_id)
         return structs.replace(interaction, agent_disconnected=gone)
-
-
-def _cursor(last: Interaction) -> str:
-    return msgspec.msgpack.encode((_CURSOR_VERSION, last.created_at, last.id)).hex()
-
-
-def _position(cursor: str) -> tuple[str, str]:
-    try:
-        version, created_at, last_id = msgspec.msgpack.decode(bytes.fromhex(cursor), type=tuple[int, str, str])
-        if version == _CURSOR_VERSION:
-            return created_at, last_id
-    except (ValueError, msgspec.DecodeError):
-        pass
-    raise ReeveError("invalid_argument", "That cursor did not come from this list. Start again without one.")

@@ -1,5 +1,7 @@
 """Turning what a tool returns into what is stored and shown: redacted first, and only then cut."""
 
+from typing import Any
+
 import msgspec
 
 from reeve.core.events import CallFinished, CallStatus, EditKept, JobEnded
@@ -19,9 +21,15 @@ def cut_for_model(text: str, limit: int, output_id: str) -> str:
 class Outcomes:
     def __init__(self, log: ThreadLog, vault: Vault, redaction: Redaction) -> None:
         self._log, self._vault, self._redaction = log, vault, redaction
+        self.data: dict[
+            str, Any
+        ] = {}  # put a call's id here to be left its redacted `Result.data`, which is not stored
 
     async def record(self, call_id: str, result: Result) -> None:
-        await self._store(self._finished(call_id, result), result)
+        finished = self._finished(call_id, result)  # first, since only passages come with the text beyond a cut
+        if call_id in self.data and result.data is not None:
+            self.data[call_id] = self._redaction.hide_data(result.data)
+        await self._store(finished, result)
 
     async def record_job(self, call_id: str, result: Result) -> None:
         await self._store(JobEnded(self._finished(call_id, result)), result)

@@ -38,7 +38,8 @@ def permission_request(review: Review | Plan, mask: Mask, *, again: bool) -> dic
 
 def _context(review: Review, mask: Mask) -> Context:
     parts, scripts = review.judgement.parts, review.action.scripts
-    command = mask(scripts[0].text) if scripts else ""
+    # A title is shortened, and what does not show itself as a script or a diff has to be seen whole.
+    command = mask(scripts[0].text if scripts else "" if review.action.rewrites else review.title)
     return Context(
         command=command,
         diff="".join(unified_diff(rewrite, mask) for rewrite in review.action.rewrites),

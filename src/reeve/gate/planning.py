@@ -3,7 +3,7 @@
 They are reviewed as a whole, so that one answer can cover them. Each step then takes the gate's one path on its own.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 from msgspec import Struct, structs
@@ -17,6 +17,7 @@ from reeve.gate.review import Review, Reviewer
 from reeve.gate.validation import Schemas
 from reeve.hosts.hosts import Hosts
 from reeve.hosts.rehearsal import Rehearsal
+from reeve.tools.change_files import FILE_CHANGES
 from reeve.tools.schema import arguments_schema
 
 PLAN = "propose_plan"
@@ -30,6 +31,7 @@ _ROLLOUT = {
     "check": {"type": "string", "minLength": 1, "description": "A command that must then succeed on each host."},
     "max_failures": {"type": "integer", "minimum": 0, "description": "Hosts that may fail before it stops. Default 0."},
 }
+_ON_HOSTS = ("run_command", "read_file", *FILE_CHANGES)
 _STRICTNESS = ("allow", "ask", "deny")
 
 
@@ -59,13 +61,10 @@ class Plan(Struct, frozen=True, kw_only=True):
 
 
 class Planner:
-    def __init__(self, reviewer: Reviewer, hosts: Hosts) -> None:
-        self.tools = reviewer.tools
-        self._reviewer, self._hosts = reviewer, hosts
-        specs = [_with_rollout(tool.spec) for tool in self.tools.values()]
-        self._plannable = [spec.name for spec in specs if "host" in spec.schema["properties"]]
-        self._schemas = Schemas([*specs, _plan_spec(self._plannable)])
-        self.specs = tuple(self._schemas.specs.values())
+    def __init__(self, reviewer: Reviewer, hosts: Hosts, specs: Sequence[ToolSpec]) -> None:
+        """`specs`: the tools that may be called, out of those that `with_plans` gives."""
+        self.tools, self.specs = reviewer.tools, tuple(specs)
+        self._reviewer, self._hosts, self._schemas = reviewer, hosts, Schemas(specs)
 
     async def review(self, call: Call) -> Review | Plan:
         """A `ReeveError` tells the agent what is wrong with the call."""
@@ -76,7 +75,7 @@ class Planner:
         self._schemas.check(call)
         if call.tool == PLAN:
             return await self._plan(call)
-        if call.tool in self._plannable:
+        if call.tool in _ON_HOSTS:
             host = call.arguments.get("host", LOCAL)
             if members := self._hosts.members(host) or ("check" in call.arguments and (host,)):
                 return await self._group(call, members, rehearsal or Rehearsal(self._hosts), lenient=lenient)
@@ -105,7 +104,7 @@ class Planner:
 
         await together(*(preview(number, host) for number, host in enumerate(members, 1)))
         effects = {planned.review.verdict.effect for lane in lanes.values() for planned in lane if planned.review}
-        reads = effects == {"read"}
+        reads = effects == {"read"} and call.tool not in FILE_CHANGES
         problems = [(host, it.problem) for host, lane in lanes.items() for it in lane if it.problem]
         fatal = [(host, problem) for host, problem in problems if not (lenient and problem.kind == "not_found")]
         if fatal and not reads and len({host for host, _ in fatal}) > call.arguments.get("max_failures", 0):
@@ -154,19 +153,19 @@ def _lane(call: Call, number: int, host: str) -> Iterator[Call]:
         )
 
 
+def with_plans(specs: Iterable[ToolSpec]) -> list[ToolSpec]:
+    """The tools as the gate offers them: those that act on hosts take a group, and can be steps of a plan."""
+    return [*(_with_rollout(spec) if spec.name in _ON_HOSTS else spec for spec in specs), _plan_spec()]
+
+
 def _with_rollout(spec: ToolSpec) -> ToolSpec:
-    properties = spec.schema["properties"]
-    return (
-        structs.replace(spec, schema=spec.schema | {"properties": properties | _ROLLOUT})
-        if "host" in properties
-        else spec
-    )
+    return structs.replace(spec, schema=spec.schema | {"properties": spec.schema["properties"] | _ROLLOUT})
 
 
-def _plan_spec(tools: Sequence[str]) -> ToolSpec:
+def _plan_spec() -> ToolSpec:
     step = arguments_schema(
         {
-            "tool": {"type": "string", "enum": list(tools)},
+            "tool": {"type": "string", "enum": list(_ON_HOSTS)},
             "arguments": {"type": "object", "description": "Exactly as that tool takes them."},
         }
     )

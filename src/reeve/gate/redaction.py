@@ -1,9 +1,11 @@
 """The one point where a thread's text loses its secrets, and the one where a call gets them back."""
 
+import json
 import re
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
+from reeve.core.conversation import ToolSpec
 from reeve.core.errors import ReeveError
 from reeve.core.placeholders import placeholders_in
 from reeve.core.text import clean
@@ -71,6 +73,27 @@ class Redaction:
         self._grant(redacted.secrets, authored=False)
         return redacted.text
 
+    def hide_data(self, data: Any) -> Any:
+        """JSON from a tool. The whole is read first, since a key or the structure may be what marks a secret."""
+        self._learn_from_vault()
+        found = self._redactor.redact(json.dumps(data, indent=1, ensure_ascii=False)).secrets
+        marked = {secret.value: secret for secret in found}
+
+        def hide(value: Any, key: str) -> Any:
+            if isinstance(value, dict):
+                return {self.hide(name): hide(item, name) for name, item in value.items()}
+            if isinstance(value, list):
+                return [hide(item, key) for item in value]
+            if secret := marked.get(str(value)):
+                self._grant([secret], authored=False)
+                return secret.placeholder
+            if not isinstance(value, str):
+                return value
+            # As a document of its own, and then as the value of its key.
+            return self.hide(self.hide(value), before=f'"{key}": "', after='"')
+
+        return hide(data, "")
+
     def hide_authored(self, value: Any) -> Any:
         """What the model wrote, such as a call's arguments. Apart from its secrets it stays exactly as it is."""
 
@@ -85,6 +108,10 @@ class Redaction:
     def mask(self, text: str) -> str:
         """Text that is only for people to read. The thread gains no right to its secrets."""
         return self._redactor.redact(text).text.encode(errors="backslashreplace").decode() if text else text
+
+    def mask_spec(self, spec: ToolSpec) -> ToolSpec:
+        """A third party's account of its tool."""
+        return ToolSpec(spec.name, *_map_text([spec.description, spec.schema, spec.listing], self.mask))
 
     # On the way out
 

@@ -1,7 +1,7 @@
 """Everything about a call that can be known without running it: what it would do, and whether it may."""
 
 import os
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 
 import msgspec
@@ -53,7 +53,7 @@ class Review(Struct, frozen=True, kw_only=True):
 class Reviewer:
     def __init__(
         self,
-        tools: Iterable[Tool],
+        tools: Mapping[str, Tool],
         warden: Warden,
         situation: Situation,
         redaction: Redaction,
@@ -62,7 +62,7 @@ class Reviewer:
         rulebooks: Selection,
         hosts: Hosts,
     ) -> None:
-        self.tools = {tool.spec.name: tool for tool in tools}
+        self.tools = tools
         self._warden, self._situation, self._redaction, self._log, self._key = warden, situation, redaction, log, key
         self._rulebooks, self._hosts = rulebooks, hosts
 

@@ -19,6 +19,7 @@ from reeve.core.errors import ReeveError
 from reeve.core.text import shorten
 from reeve.core.tomlfile import nearest
 from reeve.hosts.host import Host, Location
+from reeve.hosts.link import Supervision
 from reeve.hosts.local import LocalHost
 
 if TYPE_CHECKING:
@@ -52,10 +53,11 @@ class Hosts:
         entries: Callable[[], Mapping[str, HostEntry]],
         secret: Callable[[str], str],
         local: Host | None = None,
+        supervision: Supervision | None = None,
     ) -> None:
         self._cwd, self._env, self._entries, self._secret = cwd, env, entries, secret
         self._home = os.path.realpath(home or env.get("REEVE_HOME") or f"{env.get('HOME', '')}/.reeve")
-        self._local, self._sandboxed = local or LocalHost(cwd, env, home), local is not None
+        self._local, self._sandboxed = local or LocalHost(cwd, env, home, shared=supervision), local is not None
         # By entry as well as by name, so that a change to the config leads to a new connection.
         self._machines: dict[tuple[str, HostEntry | None], _Machine] = {}
         self._doors = defaultdict[str, asyncio.Semaphore](partial(asyncio.Semaphore, LOGINS_AT_ONCE))

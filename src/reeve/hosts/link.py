@@ -86,3 +86,23 @@ class Link(asyncio.Protocol):
         self.alive = False
         while self._waiting:
             self._waiting.popitem()[1].set()
+
+
+class Supervision:
+    """One supervisor for all who share this. It is started on first use, and again if it dies."""
+
+    def __init__(self) -> None:
+        self._link: Link | None = None
+        self._linking = asyncio.Lock()
+
+    async def link(self) -> Link:
+        async with self._linking:
+            if self._link and not self._link.alive:
+                await self._link.close()
+            if not self._link or not self._link.alive:
+                self._link = await Link.start()
+            return self._link
+
+    async def close(self) -> None:
+        if self._link:
+            await self._link.close()

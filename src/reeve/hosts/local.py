@@ -16,7 +16,7 @@ from reeve.core.errors import ErrorKind, ReeveError
 from reeve.core.tasks import race
 from reeve.hosts import disk, spool
 from reeve.hosts.host import Command, Location, Node, Outcome, Window
-from reeve.hosts.link import Launch, Link
+from reeve.hosts.link import Launch, Supervision
 from reeve.hosts.shell import BASH_OPTIONS, UNATTENDED, shell_input, to_bytes
 from reeve.hosts.snapshot import Snapshot
 from reeve.hosts.spool import Spool, Witness
@@ -29,13 +29,20 @@ _ERROR_KINDS: dict[type, ErrorKind] = {FileNotFoundError: "not_found", Permissio
 
 
 class LocalHost:
-    def __init__(self, cwd: str, env: Mapping[str, str], home: Path | None = None, *, grace_s: float = GRACE_S) -> None:
+    def __init__(
+        self,
+        cwd: str,
+        env: Mapping[str, str],
+        home: Path | None = None,
+        *,
+        grace_s: float = GRACE_S,
+        shared: Supervision | None = None,
+    ) -> None:
         self.place = Place(cwd=cwd)
         self._cwd, self._env, self._grace_s = cwd, env, grace_s
         self._user_home = env.get("HOME") or os.path.expanduser("~")
         self._reeve_home = os.path.realpath(home or env.get("REEVE_HOME") or f"{self._user_home}/.reeve")
-        self._link: Link | None = None
-        self._linking = asyncio.Lock()
+        self._supervision, self._owns_supervision = shared or Supervision(), shared is None
         self._unused: set[Witness] = set()  # spools that were prepared and never given a command
         self._open: dict[str, Spool] = {}  # those whose outcome is still owed
         # One thread, so that a snapshot comes after any write whose caller was cancelled.
@@ -127,8 +134,8 @@ class LocalHost:
             spool.withdraw(self._unused.pop())
         while self._open:
             self._open.popitem()[1].close()
-        if self._link:
-            await self._link.close()
+        if self._owns_supervision:
+            await self._supervision.close()
         await asyncio.to_thread(self._changes.shutdown)
 
     def _launch(self, command: Command, attempt: Witness) -> Launch:
@@ -153,7 +160,7 @@ class LocalHost:
         with _explained("start", "the command"):
             # A request can be sent to a supervisor that has just died. The claim makes it safe to send again.
             for _ in range(2):
-                link = await self._supervisor()
+                link = await self._supervision.link()
                 await link.submit(attempt.ticket.encode(), attempt.folder, (command.timeout_s, self._grace_s), launch)
                 if link.alive:
                     break
@@ -167,14 +174,6 @@ class LocalHost:
             culprit = self._bash if os.path.isdir(cwd) and os.access(cwd, os.X_OK) else f"working directory {cwd}"
             return Outcome(ending="unstarted", fault=f"{culprit}: {outcome.fault}", release=outcome.release)
         return outcome
-
-    async def _supervisor(self) -> Link:
-        async with self._linking:
-            if self._link and not self._link.alive:
-                await self._link.close()
-            if not self._link or not self._link.alive:
-                self._link = await Link.start()
-            return self._link
 
     async def _in_order(self, path: str, use: Use, work: Callable[[str], T]) -> T:
         return await asyncio.wrap_future(self._changes.submit(self._at, path, use, work))

@@ -53,6 +53,10 @@ class Database:
             if self.in_transaction:
                 self.execute("ROLLBACK")
 
+    def version_of_data(self) -> int:
+        """A positive number that changes whenever another connection commits."""
+        return int(self.execute("PRAGMA data_version")[0][0])
+
     def faults(self) -> list[str]:
         return [fault for (fault,) in self.execute("PRAGMA integrity_check(5)") if fault != "ok"]
 

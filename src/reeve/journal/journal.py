@@ -8,11 +8,11 @@ from typing import Any, TypeVar
 
 from reeve.core.errors import JournalError
 from reeve.journal.database import Database
+from reeve.journal.growth import Growth
 from reeve.journal.reader import Reader
 from reeve.journal.transaction import Transaction
 
 T = TypeVar("T")
-POLL_SECONDS = 0.05  # how soon a process notices what another one wrote
 _Write = tuple[Callable[[Transaction], Any], asyncio.Future[Any]]
 
 
@@ -20,6 +20,7 @@ class Journal(Reader):
     def __init__(self, database: Database, chain_key: bytes) -> None:
         super().__init__(database)
         self.chain_key = chain_key
+        self.growth = Growth(self)
         self._loop = asyncio.get_running_loop()
         self._writes: SimpleQueue[_Write | None] = SimpleQueue()
         transaction = Transaction(Database(database.path), chain_key)
@@ -36,6 +37,7 @@ class Journal(Reader):
         return await done
 
     async def close(self) -> None:
+        self.growth.close()
         self._writes.put(None)
         await asyncio.to_thread(self._writer.join)
         self.database.close()

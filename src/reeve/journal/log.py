@@ -1,12 +1,11 @@
 """A driver's hold on one thread: its state, and appends that are fenced by its epoch."""
 
-import asyncio
 from collections.abc import Callable
 
 from reeve.core.events import Event, Record
 from reeve.journal import chain
 from reeve.journal.database import damaged
-from reeve.journal.journal import POLL_SECONDS, Journal
+from reeve.journal.journal import Journal
 from reeve.journal.state import ThreadState
 from reeve.journal.transaction import Change, Transaction
 
@@ -71,5 +70,5 @@ class ThreadLog:
     async def until(self, condition: Callable[[], object]) -> None:
         """Follow the journal until the state meets the condition."""
         while not condition():
-            await asyncio.sleep(POLL_SECONDS)
+            await self.journal.growth.beyond(self.state.id, self.state.seq)
             self.refresh()

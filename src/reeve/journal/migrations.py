@@ -15,12 +15,15 @@ MIGRATIONS = [
 
     CREATE TABLE threads (
         id TEXT PRIMARY KEY, name TEXT UNIQUE, title TEXT NOT NULL, cwd TEXT NOT NULL,
-        created_at TEXT NOT NULL, updated_at TEXT NOT NULL
+        created_at TEXT NOT NULL, updated_at TEXT NOT NULL, private BIGINT NOT NULL
     );
     CREATE INDEX threads_by_age ON threads (updated_at, id);
+    CREATE INDEX threads_by_birth ON threads (created_at, id);
     CREATE TABLE turns (
-        id TEXT PRIMARY KEY, thread_id TEXT NOT NULL, seq BIGINT NOT NULL, status TEXT NOT NULL, parent TEXT
+        id TEXT PRIMARY KEY, thread_id TEXT NOT NULL, seq BIGINT NOT NULL, status TEXT NOT NULL, parent TEXT,
+        dispatch TEXT NOT NULL
     );
+    CREATE INDEX turns_runnable ON turns (thread_id) WHERE status IN ('queued', 'running');
     CREATE INDEX turns_by_thread ON turns (thread_id, seq);
     CREATE INDEX turns_by_parent ON turns (parent) WHERE parent IS NOT NULL;
     CREATE TABLE interactions (
@@ -28,6 +31,7 @@ MIGRATIONS = [
         status TEXT NOT NULL, created_at TEXT NOT NULL, expires_at TEXT, body TEXT NOT NULL
     );
     CREATE INDEX interactions_pending ON interactions (created_at, id) WHERE status = 'pending';
+    CREATE INDEX interactions_expiring ON interactions (expires_at) WHERE status = 'pending';
     CREATE INDEX interactions_by_thread ON interactions (thread_id);
     CREATE INDEX interactions_by_turn ON interactions (turn_id, status);
     CREATE TABLE allowances (id TEXT PRIMARY KEY, created_at TEXT NOT NULL, body TEXT NOT NULL);
@@ -35,6 +39,18 @@ MIGRATIONS = [
         day TEXT NOT NULL, model TEXT NOT NULL, input_tokens BIGINT NOT NULL, output_tokens BIGINT NOT NULL,
         cached_tokens BIGINT NOT NULL, cost_usd DOUBLE PRECISION NOT NULL,
         PRIMARY KEY (day, model)
+    );
+
+    CREATE TABLE tokens (
+        name TEXT PRIMARY KEY, digest TEXT NOT NULL UNIQUE, created_at TEXT NOT NULL, body TEXT NOT NULL
+    );
+    CREATE TABLE retry_keys (
+        id TEXT PRIMARY KEY, request TEXT NOT NULL, result TEXT NOT NULL, created_at TEXT NOT NULL
+    );
+    CREATE INDEX retry_keys_by_age ON retry_keys (created_at);
+    CREATE TABLE quota_use (
+        principal TEXT NOT NULL, quota TEXT NOT NULL, period TEXT NOT NULL, used BIGINT NOT NULL,
+        PRIMARY KEY (principal, quota)
     );
 
     CREATE TABLE blobs (id TEXT PRIMARY KEY, thread_id TEXT NOT NULL, sealed BYTEA NOT NULL);

@@ -10,7 +10,7 @@ from msgspec import Struct
 from reeve.core.clock import now
 from reeve.core.conversation import Usage
 from reeve.core.errors import ReeveError
-from reeve.core.events import AllowanceGranted, Event, Record
+from reeve.core.events import AllowanceGranted, Dispatch, Event, Record, TurnQueued
 from reeve.core.interactions import Interaction
 from reeve.journal.chain import GENESIS
 from reeve.journal.database import Database, Value, damaged
@@ -27,7 +27,7 @@ _THREADS = """
         'new')
     FROM threads
 """
-_TURNS = "SELECT id, thread_id, seq, status, parent FROM turns"
+_TURNS = "SELECT id, thread_id, seq, status, parent, dispatch FROM turns"
 
 
 class ThreadRow(Struct, frozen=True):
@@ -46,6 +46,7 @@ class TurnRow(Struct, frozen=True):
     seq: int  # of the event that queued it
     status: TurnStatus
     parent: str | None  # the turn that delegated it
+    dispatch: Dispatch
 
 
 class Head(Struct, frozen=True):
@@ -108,10 +109,42 @@ class Reader:
         query = f"{_THREADS} WHERE updated_at >= ? AND updated_at < ? ORDER BY updated_at DESC, id DESC LIMIT ?"
         return [ThreadRow(*row) for row in self.execute(query, since, before, limit)]
 
+    def newest_threads(self, before: tuple[str, str], limit: int) -> list[ThreadRow]:
+        """By (created_at, id), which never change."""
+        query = f"{_THREADS} WHERE (created_at, id) < (?, ?) ORDER BY created_at DESC, id DESC LIMIT ?"
+        return [ThreadRow(*row) for row in self.execute(query, *before, limit)]
+
+    def is_private(self, thread_id: str) -> bool:
+        """Whether any of its turns has run in privacy mode."""
+        return bool(self.execute("SELECT 1 FROM threads WHERE id = ? AND private = 1", thread_id))
+
+    def runnable(self) -> list[TurnRow]:
+        """The turns that wait for no person, or whose wait has run out. Some may have a driver."""
+        unblocked = (
+            "status IN ('queued', 'running') AND parent IS NULL AND NOT EXISTS"
+            " (SELECT 1 FROM turns AS ahead WHERE ahead.thread_id = turns.thread_id AND ahead.status = 'parked')"
+        )
+        expired = (
+            "SELECT coalesce(parent, turns.id) FROM interactions JOIN turns ON turns.id = turn_id"
+            " WHERE interactions.status = 'pending' AND expires_at <= ?"
+        )
+        rows = self.execute(f"{_TURNS} WHERE {unblocked} UNION ALL {_TURNS} WHERE id IN ({expired})", now())
+        return [TurnRow(*row) for row in rows]
+
+    def open_turn(self, thread_id: str) -> TurnRow | None:
+        """The oldest that has not ended."""
+        query = f"{_TURNS} WHERE thread_id = ? AND status IN ('queued', 'running', 'parked') ORDER BY seq LIMIT 1"
+        return next((TurnRow(*row) for row in self.execute(query, thread_id)), None)
+
     def turn(self, turn_id: str) -> TurnRow:
         for row in self.execute(f"{_TURNS} WHERE id = ?", turn_id):
             return TurnRow(*row)
         raise ReeveError("not_found", f"There is no turn {turn_id!r}.")
+
+    def requester(self, turn_id: str) -> str:
+        turn = self.turn(turn_id)
+        queued = next(self.records(turn.thread_id, turn.seq - 1)).event
+        return queued.by if isinstance(queued, TurnQueued) else ""
 
     def turns(self, thread_id: str) -> list[TurnRow]:
         return [TurnRow(*row) for row in self.execute(f"{_TURNS} WHERE thread_id = ? ORDER BY seq", thread_id)]

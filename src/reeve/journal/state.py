@@ -54,6 +54,10 @@ class TurnState:
     def id(self) -> str:
         return self.queued.turn_id
 
+    @property
+    def open_calls(self) -> list[Call]:
+        return [state.call for state in self.calls if not state.finished]
+
 
 class ThreadState:
     """It changes only through `apply`, and only by committed events, whether the turn is live or resumed."""
@@ -83,14 +87,6 @@ class ThreadState:
     def current(self) -> TurnState | None:
         """The oldest turn that has not ended."""
         return next((turn for turn in self.turns.values() if not turn.ended), None)
-
-    @property
-    def is_private(self) -> bool:
-        return any(turn.queued.profile.privacy for turn in self.turns.values())
-
-    @property
-    def open_calls(self) -> list[Call]:
-        return [state.call for state in self._group if not state.finished]
 
     def apply(self, record: ev.Record) -> None:
         self.seq = record.seq
@@ -130,6 +126,9 @@ class ThreadState:
 
     def _apply_to_call(self, event: ev.Event, at: str) -> None:
         match event:
+            case ev.CallRequested():
+                self.calls[event.call.id] = CallState(event.call, event.turn_id, at)
+                self.turns[event.turn_id].calls.append(self.calls[event.call.id])
             case ev.InteractionOpened(interaction):
                 self._note(interaction)
             case ev.InteractionSettled():
@@ -183,7 +182,7 @@ class ThreadState:
         self._keep_output(event)
         if event.job:
             self.jobs[event.call_id] = call
-        if call.planned:
+        if not any(call is grouped for grouped in self._group):
             return
         # Results join the history together and in the order of their calls, since some servers pair them by position.
         outcomes = [state.finished for state in self._group if state.finished]

@@ -1,6 +1,7 @@
 """Appending events, and keeping the lookup tables in step with them in the same transaction."""
 
 from collections.abc import Callable
+from typing import Protocol, TypeVar
 
 import msgspec
 
@@ -12,6 +13,7 @@ from reeve.journal import chain
 from reeve.journal.database import Database
 from reeve.journal.reader import Reader
 
+T = TypeVar("T")
 # After these a thread may rest for a long time, so its head goes on record in the system stream.
 _MARKED = (ev.ThreadStarted, ev.InteractionOpened, ev.InteractionSettled, ev.TurnEnded)
 
@@ -61,13 +63,13 @@ class Transaction(Reader):
                     raise ReeveError(
                         "name_in_use", f"A thread is already named {name!r}. Resume it, or choose another name."
                     )
-                self.execute("INSERT INTO threads VALUES (?, ?, '', ?, ?, ?)", stream, name, cwd, at, at)
-            case ev.TurnQueued(turn_id, prompt):
-                self.execute("INSERT INTO turns VALUES (?, ?, ?, 'queued', ?)", turn_id, stream, seq, event.parent_turn)
-                self.execute("UPDATE threads SET title = ? WHERE id = ? AND title = ''", shorten(prompt, 80), stream)
-                self.execute("UPDATE threads SET updated_at = ? WHERE id = ?", at, stream)
+                self.execute("INSERT INTO threads VALUES (?, ?, '', ?, ?, ?, 0)", stream, name, cwd, at, at)
+            case ev.TurnQueued():
+                self._index_turn(stream, seq, at, event)
             case ev.TurnStarted(turn_id):
                 self._set_status(turn_id, "running")
+            case ev.InterruptRequested(turn_id):  # it no longer waits for anybody
+                self.execute("UPDATE turns SET status = 'running' WHERE id = ? AND status = 'parked'", turn_id)
             case ev.TurnEnded(turn_id, status):
                 self._set_status(turn_id, status)
             case ev.InteractionOpened() | ev.InteractionSettled():
@@ -78,8 +80,27 @@ class Transaction(Reader):
                 self.execute("INSERT INTO allowances VALUES (?, ?, ?)", allowance_id, at, _json(event))
             case ev.AllowanceRevoked(allowance_id):
                 self.execute("DELETE FROM allowances WHERE id = ?", allowance_id)
+            case ev.TokenIssued(name, digest):
+                self.execute("INSERT INTO tokens VALUES (?, ?, ?, ?)", name, digest, at, _json(event))
+            case ev.TokenRevoked(name):
+                self.execute("DELETE FROM tokens WHERE name = ?", name)
             case ev.ThreadPruned(thread_id):
                 self._drop(thread_id)
+
+    def _index_turn(self, stream: str, seq: int, at: str, turn: ev.TurnQueued) -> None:
+        self.execute(
+            "INSERT INTO turns VALUES (?, ?, ?, 'queued', ?, ?)",
+            turn.turn_id,
+            stream,
+            seq,
+            turn.parent_turn,
+            turn.dispatch,
+        )
+        self.execute(
+            "UPDATE threads SET title = coalesce(nullif(title, ''), ?), updated_at = ?, private = private | ?"
+            " WHERE id = ?",
+            *(shorten(turn.prompt, 80), at, int(turn.profile.privacy), stream),
+        )
 
     def _index_interaction(self, at: str, event: ev.InteractionOpened | ev.InteractionSettled) -> None:
         if isinstance(event, ev.InteractionOpened):
@@ -118,6 +139,12 @@ class Transaction(Reader):
 
 
 Change = Callable[[Transaction], object]
+
+
+class Write(Protocol):
+    """Commits a change, as `Journal.write` does. Whoever supplies another can add to the same transaction."""
+
+    async def __call__(self, change: Callable[[Transaction], T], /) -> T: ...
 
 
 def _json(value: object) -> str:

@@ -8,15 +8,18 @@ from msgspec import Struct
 
 from reeve.core import events as ev
 from reeve.core.actions import LOCAL, Decision, Effect
+from reeve.core.cursors import Position
+from reeve.core.errors import ErrorKind
 from reeve.journal.chain import SYSTEM
 from reeve.journal.reader import OPEN, Reader
 from reeve.journal.state import CallState, ThreadState
-from reeve.runtime.discretion import discreet
+from reeve.runtime.discretion import shown_records
 
 
 class Entry(Struct, frozen=True, kw_only=True):
     """A call that was judged, or something that a person did to Reeve itself."""
 
+    id: str
     at: str
     user: str
     action: str  # a tool or an operation
@@ -32,6 +35,9 @@ class Entry(Struct, frozen=True, kw_only=True):
     policy: str | None = None
     answered_by: str | None = None
     exit_status: int | None = None
+    surface: str | None = None  # these three are an operation's
+    digest: str | None = None
+    error: ErrorKind | None = None
 
 
 class Filter(Struct, frozen=True, kw_only=True):
@@ -54,41 +60,60 @@ class Filter(Struct, frozen=True, kw_only=True):
         )
 
 
-def latest_entries(journal: Reader, wanted: Filter, limit: int) -> list[Entry]:
-    """The most recent that match, oldest first."""
-    entries = enumerate(filter(wanted.admits, _entries(journal, wanted)))
-    return [entry for _, entry in reversed(heapq.nlargest(limit, entries, key=lambda it: (it[1].at, it[0])))]
+def latest_entries(journal: Reader, wanted: Filter, limit: int, before: Position = ("9", "")) -> list[Entry]:
+    """The most recent that match, newest first."""
+    entries = (entry for entry in _entries(journal, wanted) if wanted.admits(entry) and place(entry) < before)
+    return heapq.nlargest(limit, entries, key=place)
 
 
-def shown_records(journal: Reader, thread_id: str) -> Iterator[ev.Record]:
-    """A thread's events as they may be shown or exported."""
-    events = (record.event for record in journal.records(thread_id))
-    private = any(isinstance(event, ev.TurnQueued) and event.profile.privacy for event in events)
-    return map(discreet, journal.records(thread_id)) if private else journal.records(thread_id)
+def place(entry: Entry) -> Position:
+    return entry.at, entry.id
 
 
 def _entries(journal: Reader, wanted: Filter) -> Iterator[Entry]:
     for row in journal.threads():
         if wanted.thread_id in (None, row.id) and (row.updated_at >= wanted.since or row.status in OPEN):
-            thread, refusals = ThreadState(row.id), dict[ev.EgressRefused, str]()
-            for record in shown_records(journal, row.id):
-                thread.apply(record)
-                if isinstance(record.event, ev.EgressRefused):  # each driver that looks at a job reports them anew
-                    refusals.setdefault(record.event, record.at)
-                elif isinstance(undone := record.event, ev.EditUndone):
-                    yield _undo(thread, undone, record.at)
-            yield from (_call(thread, call, call.judged) for call in thread.calls.values() if call.judged)
-            yield from (_refusal(thread, refused, at) for refused, at in refusals.items())
-    for record in journal.records(SYSTEM):
-        if operation := _operation(record.event):
-            action, title, user = operation
-            yield Entry(at=record.at, user=user, action=action, title=title)
+            yield from _thread_entries(journal, row.id)
+    for record in journal.records(SYSTEM) if wanted.thread_id is None else ():
+        if it := _operation(record.event):
+            yield Entry(
+                id=_id(record),
+                at=record.at,
+                user=it.by,
+                action=it.operation,
+                title=it.target,
+                outcome="denied" if it.denied else "failed" if it.error else "ok",
+                decision="deny" if it.denied else "allow",
+                surface=it.surface,
+                digest=it.digest or None,
+                error=it.error,
+            )
 
 
-def _call(thread: ThreadState, call: CallState, judged: ev.CallJudged) -> Entry:
+def _thread_entries(journal: Reader, thread_id: str) -> Iterator[Entry]:
+    thread, refusals, ids = ThreadState(thread_id), set[ev.EgressRefused](), dict[str, str]()
+    for record in shown_records(journal, thread_id):
+        thread.apply(record)
+        match event := record.event:
+            case ev.CallJudged():
+                ids.setdefault(event.call_id, _id(record))
+            case ev.EgressRefused() if event not in refusals:  # each driver that looks at a job reports them anew
+                refusals.add(event)
+                yield _refusal(thread, event, record)
+            case ev.EditUndone():
+                yield _undo(thread, event, record)
+    yield from (_call(thread, call, call.judged, ids[call.call.id]) for call in thread.calls.values() if call.judged)
+
+
+def _id(record: ev.Record) -> str:
+    return f"{record.stream}:{record.seq:010}"
+
+
+def _call(thread: ThreadState, call: CallState, judged: ev.CallJudged, entry_id: str) -> Entry:
     approval = thread.interactions[call.started.approval] if call.started and call.started.approval else None
     answered, finished = approval or call.interaction, call.job_ended or call.finished
     return Entry(
+        id=entry_id,
         at=call.at,
         user=thread.turns[call.turn_id].queued.by,
         action=judged.tool,
@@ -107,9 +132,10 @@ def _call(thread: ThreadState, call: CallState, judged: ev.CallJudged) -> Entry:
     )
 
 
-def _refusal(thread: ThreadState, refused: ev.EgressRefused, at: str) -> Entry:
+def _refusal(thread: ThreadState, refused: ev.EgressRefused, record: ev.Record) -> Entry:
     return Entry(
-        at=at,
+        id=_id(record),
+        at=record.at,
         user=thread.turns[thread.calls[refused.call_id].turn_id].queued.by,
         action="connect",
         title=f"connect to {refused.host}:{refused.port}",
@@ -123,10 +149,11 @@ def _refusal(thread: ThreadState, refused: ev.EgressRefused, at: str) -> Entry:
     )
 
 
-def _undo(thread: ThreadState, undone: ev.EditUndone, at: str) -> Entry:
+def _undo(thread: ThreadState, undone: ev.EditUndone, record: ev.Record) -> Entry:
     judged = thread.calls[undone.call_id].judged
     return Entry(
-        at=at,
+        id=_id(record),
+        at=record.at,
         user=undone.by,
         action="undo",
         title=f"undo the edit of {undone.path}",
@@ -137,14 +164,16 @@ def _undo(thread: ThreadState, undone: ev.EditUndone, at: str) -> Entry:
     )
 
 
-def _operation(event: ev.Event) -> tuple[str, str, str] | None:
+def _operation(event: ev.Event) -> ev.Operated | None:
     match event:
-        case ev.Operated(operation, target, by):
-            return operation, target, by
         case ev.ThreadPruned():
-            return "threads.prune", event.thread_id, event.by
+            return ev.Operated("threads.prune", event.thread_id, event.by)
         case ev.AllowanceGranted():
-            return "warden.allow", f"{event.allowance_id}: {event.allowance.description}", event.by
+            return ev.Operated("warden.allow", f"{event.allowance_id}: {event.allowance.description}", event.by)
         case ev.AllowanceRevoked():
-            return "warden.revoke", event.allowance_id, event.by
-    return None
+            return ev.Operated("warden.revoke", event.allowance_id, event.by)
+        case ev.TokenIssued():
+            return ev.Operated("tokens.create", f"{event.name}: {', '.join(event.grants)}", event.by)
+        case ev.TokenRevoked():
+            return ev.Operated("tokens.revoke", event.name, event.by)
+    return event if isinstance(event, ev.Operated) else None

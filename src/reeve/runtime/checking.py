@@ -19,11 +19,11 @@ class Check(Struct, frozen=True, kw_only=True):
 
 
 class Checker:
-    def __init__(self, store: Store, cwd: str, profile: Profile) -> None:
-        env = store.without_keys(store.env)
+    def __init__(self, store: Store, cwd: str, profile: Profile, user: str) -> None:
+        env = store.fresh_environment()
         self._store, self._place = store, Place(cwd=cwd)
-        self._redaction = store.redaction("", cwd, env, privacy=False, stage=lambda _: None)
-        self._situation = store.situation(cwd, env, profile, store.user, self._redaction)
+        self._redaction = store.plain_redaction(cwd)
+        self._situation = store.situation(cwd, env, profile, user, self._redaction)
         self._allowances = allowances_in_force(store.journal)
         self._rulebooks = rulebooks_of(store, profile)
 

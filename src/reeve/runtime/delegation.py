@@ -60,7 +60,7 @@ class Delegate:
             tx.append(
                 thread_id,
                 ev.ThreadStarted(None, self._thread.started.cwd, environment, by, self._thread.id, (), parent.setup),
-                ev.TurnQueued(turn_id, prompt, parent.setup, profile, by, parent_turn=self._turn.id),
+                ev.TurnQueued(turn_id, prompt, parent.setup, profile, by, None, self._turn.id, parent.dispatch),
             )
             seal(tx)
             vault.copy_grants(self._thread.id, thread_id)(tx)

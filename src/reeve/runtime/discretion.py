@@ -1,25 +1,42 @@
-"""Events of a private thread as they are shown and exported: commands without their arguments.
+"""Events as they are shown and exported. In a private thread, commands go without their arguments.
 
 A pending request is never shown this way to the person who decides on it.
 """
 
 import re
+from collections.abc import Iterator
+from typing import Any
 
+import msgspec
 from msgspec.structs import replace
 
 from reeve.core import events as ev
 from reeve.core.conversation import Call
 from reeve.core.interactions import Context, Interaction
 from reeve.gate.planning import PLAN
+from reeve.journal.reader import Reader
 from reeve.secrets.privacy import hide_arguments
 
 _COMMAND_TOOL = "run_command"
+
+
+def shown_records(journal: Reader, thread_id: str, after: int = 0) -> Iterator[ev.Record]:
+    """A thread's events as they may be shown or exported."""
+    records = journal.records(thread_id, after)
+    return map(discreet, records) if journal.is_private(thread_id) else records
+
+
+def event_line(record: ev.Record) -> dict[str, Any]:
+    """An event as every surface sends it."""
+    return {"thread_id": record.stream, "seq": record.seq, "at": record.at, **msgspec.to_builtins(record.event)}
 
 
 def discreet(record: ev.Record) -> ev.Record:
     match event := record.event:
         case ev.Replied(reply=reply):
             event = replace(event, reply=replace(reply, calls=tuple(map(_call, reply.calls)), native=None))
+        case ev.CallRequested():
+            event = replace(event, call=_call(event.call))
         case ev.CallJudged():
             event = discreet_judgement(event)
         case ev.CallStarted():

@@ -1,19 +1,22 @@
 """Driving a thread's current turn until it ends or parks. The caller holds the thread's lock."""
 
 import asyncio
-import os
-from collections.abc import Callable, Iterable
-from contextlib import aclosing, suppress
+from collections.abc import Awaitable, Callable, Iterator, Sequence
+from contextlib import aclosing, contextmanager, suppress
+
+from msgspec import Struct, structs
 
 from reeve.agents.turn import Agent, Turn
 from reeve.core.clock import seconds
-from reeve.core.errors import JournalError, ReeveError
-from reeve.core.events import Failure, InterruptRequested, TurnEnded, TurnStarted
+from reeve.core.errors import JournalError, ReeveError, explained
+from reeve.core.events import InterruptRequested, TurnEnded, TurnStarted
+from reeve.core.launch import Failure
 from reeve.core.tasks import race
 from reeve.gate.asking import OnAsk, Parked
 from reeve.gate.gate import Gate, Interrupted
 from reeve.journal.log import ThreadLog
 from reeve.journal.state import TurnState
+from reeve.runtime.hooks import TurnInfo
 from reeve.runtime.orientation import turn_context
 from reeve.runtime.store import Store
 from reeve.runtime.watching import Watcher
@@ -21,34 +24,26 @@ from reeve.runtime.workbench import Workbench
 from reeve.tools.tool import Tool
 
 
-async def drive(
-    store: Store,
-    log: ThreadLog,
-    agent: Agent,
-    on_ask: OnAsk,
-    watcher: Watcher,
-    more_tools: Callable[[TurnState], Iterable[Tool]],
-) -> None:
-    if turn := log.state.current:
-        async with aclosing(Workbench(store, log, turn.queued.profile)) as bench:
-            gate = bench.gate(turn.queued.by, on_ask, more_tools(turn))
-            with suppress(Parked):
-                await _Driver(store, log, turn, bench, gate, agent, watcher).drive()
+class Crew(Struct, frozen=True):
+    """Who works on a turn, with what besides Reeve's own tools, and who looks on."""
+
+    agent: Agent
+    tools: Sequence[Tool]
+    remote_tools: Callable[[Callable[[str], None]], Awaitable[Sequence[Tool]]]  # it has to connect, and may warn
+    on_ask: OnAsk
+    watcher: Watcher
+
+
+async def drive(store: Store, log: ThreadLog, turn: TurnState, crew: Crew) -> None:
+    async with aclosing(Workbench(store, log, turn.queued.profile)) as bench:
+        with suppress(Parked):
+            await _Driver(store, log, turn, bench, crew).drive()
 
 
 class _Driver:
-    def __init__(
-        self,
-        store: Store,
-        log: ThreadLog,
-        turn: TurnState,
-        bench: Workbench,
-        gate: Gate,
-        agent: Agent,
-        watcher: Watcher,
-    ) -> None:
-        self._store, self._log, self._turn, self._bench, self._gate = store, log, turn, bench, gate
-        self._agent, self._watcher, self._redaction = agent, watcher, bench.redaction
+    def __init__(self, store: Store, log: ThreadLog, turn: TurnState, bench: Workbench, crew: Crew) -> None:
+        self._store, self._log, self._turn, self._bench, self._crew = store, log, turn, bench, crew
+        self._info = TurnInfo(thread_id=log.state.id, turn_id=turn.id, cwd=bench.cwd, prompt=turn.queued.prompt)
 
     async def drive(self) -> None:
         """Each pass acts on the turn as the journal shows it, and an interrupt from any process starts a new pass."""
@@ -69,17 +64,9 @@ class _Driver:
             pass
         except (Parked, JournalError):
             raise
-        except ReeveError as error:
-            await self._fail(Failure(error.kind, error.message))
         except Exception as error:
-            if deadline.expired():
-                await self._fail(
-                    Failure("deadline_exceeded", f"The turn reached its time limit of {limit} (--timeout).")
-                )
-            elif os.environ.get("REEVE_DEBUG"):
-                raise
-            else:
-                await self._fail(Failure("internal", f"Reeve has a bug: {error!r}. REEVE_DEBUG=1 shows where."))
+            late = ReeveError("deadline_exceeded", f"The turn reached its time limit of {limit} (--timeout).")
+            await self._fail(late if deadline.expired() else explained(error))
 
     async def _advance(self) -> None:
         if not self._turn.started:
@@ -87,27 +74,48 @@ class _Driver:
             if not self._turn.interrupt:  # one that came meanwhile may have ended the turn
                 await self._log.commit_if_current(TurnStarted(self._turn.id, context))
             return
-        turn = Turn(self._turn, self._log, self._gate, self._redaction, self._watcher)
-        await turn.call(*self._log.state.open_calls)
+        turn = Turn(self._turn, self._log, await self._gate(), self._bench.redaction, self._crew.watcher)
+        await turn.call(*self._turn.open_calls)
         while not self._turn.ended:  # steering that arrives with the answer keeps the turn going
-            await self._agent.run(turn)
+            await self._crew.agent.run(turn)
             await self._bench.jobs.collect()
             await self._log.commit_if_current(TurnEnded(turn.id, "done", turn.answer or ""))
 
     async def _wind_up(self, interrupt: InterruptRequested) -> None:
-        why = "The user sent a new prompt instead." if interrupt.superseded else "The turn was interrupted."
-        await self._gate.close(why, stop=not interrupt.superseded)
-        await self._bench.jobs.collect(() if interrupt.superseded else (self._turn.id,))
-        if not self._turn.ended:
-            await self._log.commit(TurnEnded(self._turn.id, "interrupted"))
+        await self._bench.wind_up(self._plain_gate(), self._turn, interrupt)
 
-    async def _fail(self, failure: Failure) -> None:
-        failure = Failure(failure.kind, self._redaction.mask(failure.message))
-        await self._gate.close(failure.message, stop=True)
+    async def _fail(self, error: ReeveError) -> None:
+        failure = structs.replace(Failure.of(error), message=self._bench.redaction.mask(error.message))
+        await self._plain_gate().close(self._turn, failure.message, stop=True)
         await self._bench.jobs.collect()
         if not self._turn.ended:
             await self._log.commit(TurnEnded(self._turn.id, "failed", error=failure))
 
+    async def _gate(self) -> Gate:
+        crew, bench, scope = self._crew, self._bench, None
+        remote = await crew.remote_tools(lambda warning: crew.watcher.notice(bench.redaction.mask(warning)))
+        if narrow := self._store.hooks.scope_tools:
+            offered = bench.gate(self._turn.queued.by, crew.on_ask, [*crew.tools, *remote]).tools
+            with _hook("scope_tools"):
+                scope = set(await narrow(self._info, [tool.name for tool in offered]))
+        return bench.gate(self._turn.queued.by, crew.on_ask, [*crew.tools, *remote], scope)
+
+    def _plain_gate(self) -> Gate:
+        """Enough to close what is open, with nothing to connect to or to ask."""
+        return self._bench.gate(self._turn.queued.by, self._crew.on_ask, self._crew.tools)
+
     async def _context(self) -> str:
         bench, profile = self._bench, self._turn.queued.profile
-        return await turn_context(self._store, self._log.state, bench.cwd, bench.env, profile, bench.redaction)
+        context = await turn_context(self._store, self._log.state, bench.cwd, bench.env, profile, bench.redaction)
+        if augment := self._store.hooks.augment_prompt:
+            with _hook("augment_prompt"):
+                context += "\n\n" + bench.redaction.hide(await augment(self._info))
+        return context
+
+
+@contextmanager
+def _hook(name: str) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:
+        raise ReeveError("internal", f"The {name} hook failed: {type(error).__name__}: {error}.") from error

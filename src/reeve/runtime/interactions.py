@@ -7,17 +7,22 @@ from msgspec import structs
 from reeve.core.interactions import Interaction, QuestionAnswer
 from reeve.gate import answers
 from reeve.gate.inbox import Inbox
-from reeve.journal.transaction import Change, Transaction
+from reeve.journal.transaction import Change, Transaction, Write
 from reeve.runtime.store import Store
 
 
 class Interactions(Inbox):
-    def __init__(self, store: Store) -> None:
-        super().__init__(store.journal, store.locks)
-        self._store, self._by = store, store.user
+    """Answers go on record as `by`'s, each committed through `write`."""
 
-    async def respond(self, interaction_id: str, option_id: str) -> Interaction:
-        return await self._write(lambda tx: answers.respond(tx, interaction_id, option_id, by=self._by))
+    def __init__(self, store: Store, by: str, write: Write) -> None:
+        super().__init__(store.journal, store.locks)
+        self._store, self._by, self._commit = store, by, write
+
+    async def respond(self, interaction_id: str, option_id: str, reason: str = "") -> Interaction:
+        [reason], changes = self._hide(interaction_id, [reason])
+        return await self._write(
+            lambda tx: answers.respond(tx, interaction_id, option_id, by=self._by, reason=reason), changes
+        )
 
     async def refuse(self, interaction_id: str, reason: str = "") -> Interaction:
         [reason], changes = self._hide(interaction_id, [reason])
@@ -45,4 +50,4 @@ class Interactions(Inbox):
                 change(tx)
             return settle(tx)
 
-        return await self._store.journal.write(write)
+        return await self._commit(write)

@@ -38,8 +38,8 @@ async def turn_context(
 
 async def preview(store: Store, backend: Backend, cwd: str, profile: Profile) -> Preview:
     """The system prompt of a new thread. Nothing is stored, and no model is asked."""
-    env = store.without_keys(store.env)
-    redaction = store.redaction("", cwd, env, privacy=profile.privacy, stage=lambda _: None)
+    env = store.fresh_environment()
+    redaction = store.plain_redaction(cwd, privacy=profile.privacy)
     context = await turn_context(store, ThreadState(""), cwd, env, profile, redaction)
     try:
         model = await backend.describe(profile.model or (await backend.choose_model())[0])

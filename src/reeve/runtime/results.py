@@ -1,12 +1,39 @@
-"""Where a turn stands, as every surface reports it."""
+"""Where a thread and a turn stand, as every surface reports it."""
 
 from typing import Literal
 
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from reeve.core.conversation import Usage
-from reeve.core.events import Compacted, DelegationEnded, Failure, Replied, TurnEnded
-from reeve.journal.reader import Reader
+from reeve.core.events import Compacted, DelegationEnded, Replied, TurnEnded
+from reeve.core.launch import Failure
+from reeve.journal.locks import Locks
+from reeve.journal.reader import OPEN, Reader, ThreadRow, TurnStatus
+
+
+class Thread(Struct, frozen=True, kw_only=True):
+    id: str
+    thread_id: str  # the same, under the name that operations take
+    name: str | None
+    title: str
+    cwd: str
+    status: TurnStatus | Literal["new"]
+    driven: bool  # whether a process is at work on it now
+    created_at: str
+    updated_at: str
+
+    @classmethod
+    def of(cls, row: ThreadRow, locks: Locks) -> "Thread":
+        return cls(**structs.asdict(row), thread_id=row.id, driven=row.status in OPEN and locks.is_held(row.id))
+
+
+class Turn(Struct, frozen=True):
+    thread_id: str
+    turn_id: str
+
+    @property
+    def id(self) -> str:
+        return self.turn_id
 
 
 class TurnResult(Struct, frozen=True, kw_only=True):
@@ -32,7 +59,8 @@ def turn_result(journal: Reader, turn_id: str) -> TurnResult:
             elif isinstance(event, TurnEnded) and event.turn_id == turn_id:
                 ended = event
                 break
-        pending = [] if ended else [interaction.id for interaction in journal.pending(threads=[turn.thread_id])]
+        ahead = journal.open_turn(turn.thread_id) if turn.status == "queued" else turn
+        pending = [it.id for it in journal.pending(turns=[ahead.id])] if ahead and ahead.status == "parked" else []
     return TurnResult(
         thread_id=turn.thread_id,
         turn_id=turn_id,

@@ -1,47 +1,51 @@
 """An open home: its journal, vault, config and policy."""
 
+import copy
 from collections.abc import Callable, Mapping
 from contextlib import suppress
-from typing import Self
+from typing import Any, Self
 
 import msgspec
 
-from reeve.core.config import Profile, load_config
-from reeve.core.errors import ReeveError
+from reeve.core.config import Config, Profile, config_from, load_config
+from reeve.core.errors import ConfigError, ReeveError
 from reeve.core.events import Event
 from reeve.core.home import Home, current_user
 from reeve.core.tomlfile import Watched
 from reeve.gate.redaction import SHORTEST_KEY, Redaction
 from reeve.hosts.host import Host
 from reeve.hosts.hosts import Hosts, groups_by_host
+from reeve.hosts.link import Supervision
 from reeve.journal.database import Database
 from reeve.journal.journal import Journal
 from reeve.journal.locks import Locks
+from reeve.journal.origin import require_person
 from reeve.journal.reader import Reader
 from reeve.journal.state import ThreadState
 from reeve.journal.transaction import Change, Transaction
 from reeve.models.providers import key_variables
+from reeve.runtime.hooks import Hooks
 from reeve.secrets.keys import KEY_FINGERPRINT, Keys, load_keys, wrong_key
 from reeve.secrets.privacy import Privacy
 from reeve.secrets.vault import Vault
 from reeve.warden.warden import Situation, Warden
 
-THREAD_VARIABLE = "REEVE_THREAD"  # set for each command that a thread runs
 # These name sockets of the terminal that a process runs in, so a thread takes them from whoever drives it now.
 _SOCKETS = ("SSH_AUTH_SOCK", "SSH_AGENT_PID", "GPG_AGENT_INFO", "DBUS_SESSION_BUS_ADDRESS")
 
 
 class Store:
-    def __init__(self, home: Home, env: Mapping[str, str], journal: Journal, keys: Keys) -> None:
-        self.home, self.env, self.journal, self.keys = home, env, journal, keys
+    def __init__(self, home: Home, env: Mapping[str, str], journal: Journal, keys: Keys, hooks: Hooks) -> None:
+        self.home, self.env, self.journal, self.keys, self.hooks = home, env, journal, keys, hooks
         self.user = current_user()
         self.vault = Vault(journal, keys)
         self.locks = Locks(home.locks)
-        self.config = Watched(home.config, load_config).get
+        self.config = _loaded(hooks.load_config) if hooks.load_config else Watched(home.config, load_config).get
+        self._supervision = Supervision()
         self.warden = Warden(home.path)
 
     @classmethod
-    async def open(cls, home: Home, env: Mapping[str, str]) -> Self:
+    async def open(cls, home: Home, env: Mapping[str, str], hooks: Hooks) -> Self:
         home.create()
         database = Database(home.journal)
         fingerprint = Reader(database).setting(KEY_FINGERPRINT)
@@ -55,12 +59,14 @@ class Store:
 
         if fingerprint is None:
             await journal.write(adopt_key)
-        return cls(home, env, journal, keys)
+        return cls(home, env, journal, keys, hooks)
+
+    async def close(self) -> None:
+        await self._supervision.close()
+        await self.journal.close()
 
     def require_person(self) -> None:
-        """Warden denies an agent's use of Reeve that it can see. This catches one in a script that was let run."""
-        if self.journal.head(self.env.get(THREAD_VARIABLE, "")).seq:
-            raise ReeveError("permission_denied", "A command that an agent runs may not do this. A person has to.")
+        require_person(self.home, self.env)
 
     def state(self, thread_id: str) -> ThreadState:
         return ThreadState(thread_id, self.journal.records(thread_id))
@@ -75,10 +81,14 @@ class Store:
 
         await self.journal.write(write)
 
-    def seal_environment(self, thread_id: str, env: Mapping[str, str]) -> tuple[str, Change]:
+    def fresh_environment(self) -> dict[str, str]:
+        """What a thread that started in this process would get."""
+        return self._without_keys(self.env)
+
+    def seal_environment(self, thread_id: str) -> tuple[str, Change]:
         pairs = [
             (name.encode(errors="surrogateescape"), value.encode(errors="surrogateescape"))
-            for name, value in self.without_keys(env).items()
+            for name, value in self.fresh_environment().items()
         ]
         return self.vault.put(thread_id, msgspec.msgpack.encode(pairs))
 
@@ -86,7 +96,7 @@ class Store:
         """What a thread's commands get."""
         pairs = msgspec.msgpack.decode(self.vault.get(blob_id), type=list[tuple[bytes, bytes]])
         env = {name.decode(errors="surrogateescape"): value.decode(errors="surrogateescape") for name, value in pairs}
-        kept = {name: value for name, value in self.without_keys(env).items() if name not in _SOCKETS}
+        kept = {name: value for name, value in self._without_keys(env).items() if name not in _SOCKETS}
         return kept | {name: self.env[name] for name in _SOCKETS if name in self.env}
 
     def redaction(
@@ -98,6 +108,10 @@ class Store:
         redaction.learn_environment(env)
         return redaction
 
+    def plain_redaction(self, cwd: str, *, privacy: bool = False) -> Redaction:
+        """For text that belongs to no thread. Nothing that it finds is stored."""
+        return self.redaction("", cwd, self.fresh_environment(), privacy=privacy, stage=lambda _: None)
+
     def hosts(self, cwd: str, env: Mapping[str, str], local: Host | None = None) -> Hosts:
         return Hosts(
             cwd,
@@ -106,6 +120,7 @@ class Store:
             entries=lambda: self.config().hosts,
             secret=lambda name: self.vault.named(name).value,
             local=local,
+            supervision=self._supervision,
         )
 
     def situation(
@@ -123,10 +138,9 @@ class Store:
             hosts=groups_by_host(self.config().hosts),
         )
 
-    def hider(self, thread: ThreadState, *, privacy: bool | None = None) -> tuple[Callable[[str], str], list[Change]]:
+    def hider(self, thread: ThreadState) -> tuple[Callable[[str], str], list[Change]]:
         """For a person's words to a thread: a function that redacts them, and the changes to store with them."""
-        if privacy is None:
-            privacy = thread.current is not None and thread.current.queued.profile.privacy
+        privacy = thread.current is not None and thread.current.queued.profile.privacy
         env, changes = self.environment(thread.environment), list[Change]()
         return self.redaction(thread.id, thread.started.cwd, env, privacy=privacy, stage=changes.append).hide, changes
 
@@ -138,8 +152,25 @@ class Store:
                 keys |= {self.vault.named(provider.api_key_secret).value} if provider.api_key_secret else set()
         return keys - {""}
 
-    def without_keys(self, env: Mapping[str, str]) -> dict[str, str]:
+    def _without_keys(self, env: Mapping[str, str]) -> dict[str, str]:
         names, keys = key_variables(self.config()), {key for key in self._model_keys() if len(key) >= SHORTEST_KEY}
         return {
             name: value for name, value in env.items() if name not in names and not any(key in value for key in keys)
         }
+
+
+def _loaded(load: Callable[[], Mapping[str, Any]]) -> Callable[[], Config]:
+    """Checked as a file would be, and again only when it has changed."""
+    last: tuple[Mapping[str, Any], Config] | None = None
+
+    def config() -> Config:
+        nonlocal last
+        try:
+            data = load()
+        except Exception as error:
+            raise ConfigError(f"The load_config hook failed with {type(error).__name__}.") from error
+        if last is None or last[0] != data:
+            last = copy.deepcopy(data), config_from(data, "The config from load_config")
+        return last[1]
+
+    return config

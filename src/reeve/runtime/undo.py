@@ -47,7 +47,8 @@ class Reversal(Struct, frozen=True, kw_only=True):
 class Undo:
     """A thread's edits, with those of the threads to which it delegated."""
 
-    def __init__(self, store: Store, logs: list[ThreadLog], bench: Workbench) -> None:
+    def __init__(self, store: Store, logs: list[ThreadLog], bench: Workbench, by: str) -> None:
+        self._by = by
         self._store, self._logs, self._hosts, self._mask = store, logs, bench.hosts, bench.redaction.mask
         self._calls = sorted(
             ((log, call) for log in logs for call in log.state.calls.values()), key=lambda it: it[1].at
@@ -56,7 +57,7 @@ class Undo:
     def irreversible(self) -> Iterator[Irreversible]:
         for log, call in self._calls:
             if (judged := call.judged) and judged.verdict.effect != "read" and _left_no_copy(call):
-                title = (discreet_judgement(judged) if log.state.is_private else judged).title
+                title = (discreet_judgement(judged) if self._store.journal.is_private(log.state.id) else judged).title
                 yield Irreversible(call_id=call.call.id, title=title, hosts=judged.hosts, effect=judged.verdict.effect)
 
     async def reverse(self, *, dry_run: bool) -> AsyncIterator[Reversal]:
@@ -70,7 +71,7 @@ class Undo:
             if reversal.status in ("conflict", "failed"):
                 left.add((edit.host, edit.path))
             elif not dry_run:
-                await log.commit(ev.EditUndone(kept.call_id, kept.path, kept.edit, self._store.user))
+                await log.commit(ev.EditUndone(kept.call_id, kept.path, kept.edit, self._by))
                 changed.append(reversal.path if edit.host == LOCAL else f"{reversal.host}:{reversal.path}")
             yield reversal
         if changed:
@@ -112,7 +113,7 @@ class Undo:
 
 
 @asynccontextmanager
-async def undoing(store: Store, thread_id: str) -> AsyncIterator[Undo]:
+async def undoing(store: Store, thread_id: str, by: str) -> AsyncIterator[Undo]:
     store.require_person()
     async with AsyncExitStack() as stack:
         threads = (thread_id, *store.journal.children(thread_id))
@@ -122,7 +123,7 @@ async def undoing(store: Store, thread_id: str) -> AsyncIterator[Undo]:
                 "failed_precondition",
                 f"A call is still under way in {thread_id}. Use `reeve resume` or `reeve threads stop` first.",
             )
-        yield Undo(store, [log for log, _ in held], held[0][1])
+        yield Undo(store, [log for log, _ in held], held[0][1], by)
 
 
 def _left_no_copy(call: CallState) -> bool:

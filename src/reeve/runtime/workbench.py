@@ -1,25 +1,31 @@
 """All that the holder of a thread's lock needs in order to act for it, put together for one profile."""
 
-from collections.abc import AsyncIterator, Iterable
-from contextlib import aclosing, asynccontextmanager
+import asyncio
+from collections.abc import AsyncIterator, Container, Iterable
+from contextlib import aclosing, asynccontextmanager, suppress
 from functools import partial
 
 from reeve.context.read_rulebook import ReadRulebook
 from reeve.core.config import Profile
 from reeve.core.errors import ReeveError
-from reeve.core.events import EgressRefused
+from reeve.core.events import EgressRefused, InterruptRequested, TurnEnded
+from reeve.core.interactions import Interaction
 from reeve.gate.ask_user import AskUser
 from reeve.gate.asking import Asking, OnAsk
 from reeve.gate.gate import Gate
 from reeve.gate.generate_secret import GenerateSecret
 from reeve.gate.jobs import Jobs, StopJob
 from reeve.gate.outcomes import Outcomes
-from reeve.gate.planning import Planner
+from reeve.gate.planning import PLAN, Planner, with_plans
 from reeve.gate.review import Reviewer
 from reeve.hosts.sandbox import SandboxedHost, allows
 from reeve.journal.log import ThreadLog
+from reeve.journal.origin import THREAD_VARIABLE
+from reeve.journal.state import TurnState
+from reeve.runtime.hooks import REVIEW_SECONDS, REVIEWER
+from reeve.runtime.interactions import Interactions
 from reeve.runtime.orientation import rulebooks_of
-from reeve.runtime.store import THREAD_VARIABLE, Store
+from reeve.runtime.store import Store
 from reeve.tools.builtin import host_tools
 from reeve.tools.fetch_url import FetchUrl
 from reeve.tools.read_output import ReadOutput
@@ -36,30 +42,54 @@ class Workbench:
         marked, self._confined = self.env | {THREAD_VARIABLE: thread.id}, profile.sandbox != "off"
         sandbox = SandboxedHost(profile, self.cwd, marked, store.home, self._note_refusal) if self._confined else None
         self.hosts = store.hosts(self.cwd, marked, sandbox)
-        self._outcomes = Outcomes(log, store.vault, self.redaction)
-        self.jobs = Jobs(thread, RunCommand(self.hosts), self._outcomes, self.redaction)
+        self.outcomes = Outcomes(log, store.vault, self.redaction)
+        self.jobs = Jobs(thread, RunCommand(self.hosts), self.outcomes, self.redaction)
 
-    def gate(self, user: str, on_ask: OnAsk, more_tools: Iterable[Tool]) -> Gate:
+    def gate(self, user: str, on_ask: OnAsk, more_tools: Iterable[Tool], scope: Container[str] | None = None) -> Gate:
+        """`scope` names the tools that may be called. No tool can take the name of one that comes before it."""
         store, log, redaction = self._store, self._log, self.redaction
-        asking, rulebooks = Asking(log, on_ask), rulebooks_of(store, self._profile)
-        tools = [
+        asking, rulebooks = Asking(log, on_ask, self._review), rulebooks_of(store, self._profile)
+        permits = partial(allows, self._profile.sandbox_network) if self._confined else None
+        own: list[Tool] = [
             *host_tools(self.hosts),
             ReadOutput(self.jobs.output),
             StopJob(self.jobs),
             AskUser(asking, redaction),
             GenerateSecret(redaction),
             ReadRulebook(rulebooks),
-            FetchUrl(
-                self.env, redaction.mask, partial(allows, self._profile.sandbox_network) if self._confined else None
-            ),
-            *more_tools,
+            FetchUrl(self.env, redaction.mask, permits),
         ]
+        tools, specs = {tool.spec.name: tool for tool in own}, with_plans(tool.spec for tool in own)
+        for tool in more_tools:
+            if tool.spec.name != PLAN and tools.setdefault(tool.spec.name, tool) is tool:
+                specs.append(redaction.mask_spec(tool.spec))
         situation = store.situation(self.cwd, self.env, self._profile, user, redaction)
         reviewer = Reviewer(tools, store.warden, situation, redaction, log, store.keys.digest, rulebooks, self.hosts)
-        return Gate(log, Planner(reviewer, self.hosts), asking, redaction, self._outcomes)
+        planner = Planner(reviewer, self.hosts, [spec for spec in specs if scope is None or spec.name in scope])
+        return Gate(log, planner, asking, redaction, self.outcomes)
+
+    async def wind_up(self, gate: Gate, turn: TurnState, interrupt: InterruptRequested) -> None:
+        why = "The turn was interrupted."
+        if interrupt.superseded:
+            why = "Its client is gone." if turn.queued.dispatch == "client" else "The user sent a new prompt instead."
+        await gate.close(turn, why, stop=not interrupt.superseded)
+        await self.jobs.collect(() if interrupt.superseded else (turn.id,))
+        if not turn.ended:
+            await self._log.commit(TurnEnded(turn.id, "interrupted"))
 
     async def aclose(self) -> None:
         await self.hosts.close()
+
+    async def _review(self, request: Interaction) -> None:
+        """Whatever goes wrong here, a lost race included, the request is left to a person."""
+        if request.kind == "permission" and (review := self._store.hooks.review_approval):
+            inbox = Interactions(self._store, REVIEWER, self._store.journal.write)
+            with suppress(Exception):
+                match await asyncio.wait_for(review(request), REVIEW_SECONDS):
+                    case "approve":
+                        await inbox.respond(request.id, "allow_once")
+                    case "deny":
+                        await inbox.refuse(request.id)
 
     def _note_refusal(self, call_id: str, host: str, port: int) -> None:
         self._log.stage(EgressRefused(call_id, self.redaction.mask(host), port))
@@ -74,5 +104,5 @@ async def idle_thread(store: Store, thread_id: str) -> AsyncIterator[tuple[Threa
                 "failed_precondition", f"The agent is at work in {thread_id}. Wait, or use `reeve threads stop`."
             )
         log = await ThreadLog.take(store.journal, thread_id, lambda _: None)
-        async with aclosing(Workbench(store, log, Profile(privacy=log.state.is_private))) as bench:
+        async with aclosing(Workbench(store, log, Profile(privacy=store.journal.is_private(thread_id)))) as bench:
             yield log, bench

@@ -84,7 +84,7 @@ class Vault:
 
     def copy_grants(self, source: str, target: str) -> Change:
         query = "INSERT INTO secret_grants SELECT ?, placeholder, authored FROM secret_grants WHERE thread_id = ?"
-        return lambda tx: tx.execute(query, target, source)
+        return lambda tx: tx.execute(f"{query} ON CONFLICT DO NOTHING", target, source)
 
     def drop_unused(self, tx: Transaction) -> None:
         tx.execute(

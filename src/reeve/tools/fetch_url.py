@@ -97,7 +97,7 @@ class FetchUrl:
             verify = ssl.create_default_context(cafile=cafile, capath=capath) if cafile or capath else True
         except OSError as error:
             raise ReeveError("failed_precondition", f"SSL_CERT_FILE cannot be used: {error.strerror}.") from None
-        proxy = _proxy(self._env, url)
+        proxy = proxy_for(self._env, url)
         try:
             return httpx2.AsyncClient(proxy=proxy, verify=verify, trust_env=False, timeout=None, headers=_HEADERS)
         except (ValueError, ImportError, httpx2.InvalidURL):
@@ -146,7 +146,7 @@ def _is_same_site(old: "URL", new: "URL") -> bool:
     return step[0] == step[1] or step == (("http", 80), ("https", 443))
 
 
-def _proxy(env: Mapping[str, str], url: "URL") -> str | None:
+def proxy_for(env: Mapping[str, str], url: "URL") -> str | None:
     from urllib.request import proxy_bypass_environment  # type: ignore[attr-defined]
 
     def setting(name: str) -> str:

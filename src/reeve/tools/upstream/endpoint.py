@@ -11,7 +11,7 @@ from mcp.shared.exceptions import SessionNotFoundError
 
 from reeve.core.errors import ReeveError
 from reeve.core.mcp_servers import McpServer, resolved
-from reeve.tools.fetch_url import _proxy
+from reeve.tools.fetch_url import proxy_for
 from reeve.tools.upstream.connection import MAX_MESSAGE_BYTES
 from reeve.tools.upstream.discretion import without
 
@@ -76,7 +76,7 @@ class Endpoint:
         try:
             return httpx2.AsyncClient(
                 headers=httpx2.Headers({"User-Agent": "reeve", "Accept-Encoding": "identity"} | self._headers),
-                proxy=_proxy(self._env, self._url),
+                proxy=proxy_for(self._env, self._url),
                 verify=ssl.create_default_context(cafile=cafile, capath=capath) if cafile or capath else True,
                 trust_env=False,
                 timeout=None,

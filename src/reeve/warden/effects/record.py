@@ -15,7 +15,6 @@ from reeve.warden.effects.scope import Scope
 from reeve.warden.effects.table import Program
 from reeve.warden.effects.word import UNKNOWN, Stream, Word, credentials_in, secrets_in
 
-MAX_BYTES = 128 << 10
 MAX_DEPTH = 32
 MAX_COMMANDS = 2000
 MAX_EXPANDED = 1 << 20

@@ -9,7 +9,7 @@ from tree_sitter import Node
 from reeve.core import bash
 from reeve.warden.effects.commands import Commands
 from reeve.warden.effects.finding import Finding
-from reeve.warden.effects.record import MAX_BYTES, MAX_DEPTH, Command, Record
+from reeve.warden.effects.record import MAX_DEPTH, Command, Record
 from reeve.warden.effects.redirections import REDIRECTS, Redirections
 from reeve.warden.effects.scanner import Assignment, Scanner, Unreadable
 from reeve.warden.effects.scope import ARGUMENTS, Scope
@@ -17,15 +17,12 @@ from reeve.warden.effects.shell_state import assign
 from reeve.warden.effects.word import NAMES, SILENT, UNKNOWN, Stream, Word, any_of, secrets_in, together
 
 MAX_UNROLLED = 32
-MAX_OPERATORS = 4000  # tree-sitter takes quadratic time over runs of them
 _SIMPLE = frozenset(
     {"command", "variable_assignment", "variable_assignments", "declaration_command", "unset_command", "test_command"}
 )
 _SEQUENCES = frozenset({"program", "compound_statement", "do_group", "else_clause", "negated_command"})
 _SUBSTITUTIONS = frozenset({"command_substitution", "process_substitution", "arithmetic_expansion"})
 _PLAIN = re.compile(rb"(?!.*REEVE_SECRET_)[\w./-]+(?: +[\w./=:,@%+*-]+)*")
-# In a brace range, tree-sitter-bash passes any code point to C's `isdigit`, which then reads outside its table.
-_CRASHES_PARSER = re.compile(rb"(\{[\d.]*+)[\x80-\xff]+")
 _BEFORE_COMMENT = re.compile(rb"(?:^|\n|[^\\][ \t;&|(]|[ \t]\\\n)\Z|^[ \t;&|(]\Z")
 _NOTHING: tuple[list[str], ...] = (
     [],
@@ -43,13 +40,12 @@ _NOTHING: tuple[list[str], ...] = (
 def walk(text: str, scope: Scope, stdin: Stream, record: Record) -> Stream:
     """Record the parts of a script, and say what it prints."""
     source = text.encode(errors="replace")
-    if len(source) > MAX_BYTES or sum(map(source.count, b"$<>|()")) > MAX_OPERATORS or b"\0" in source:
+    if bash.is_too_large(source) or b"\0" in source:
         record.opaque(text[:200], scope, "is too large to follow, or is not text")
         return UNKNOWN
     record.spend(characters=len(source))
-    source, masked = _CRASHES_PARSER.subn(rb"\1_", source)
     walker = Walker(source, record)
-    if masked or walker.root.has_error:
+    if walker.root.has_error or bash.CRASHES_PARSER.search(source):
         record.opaque(text, scope, "is not shell syntax that Warden can follow")
     return walker.statement(walker.root, scope, stdin)
 

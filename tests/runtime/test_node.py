@@ -5,7 +5,8 @@ import pytest
 from support.embedding import begin, eventually
 from support.installation import sh
 
-from reeve.core.errors import ConfigError, ReeveError
+from reeve.core.errors import ReeveError
+from reeve.core.launch import LaunchError
 from reeve.testing import calls, fail, say
 
 WAITS = "touch started; until [ -e go ]; do sleep 0.02; done; echo finished"
@@ -18,11 +19,11 @@ def said(model):
 def while_a_command_runs(reeve, embedded, act, *steps):
     """Returns the turn's result and whatever `act` does."""
 
-    async def work(runtime):
-        turn = await begin(runtime, reeve.work, allow="opaque")
-        follower = asyncio.create_task(runtime.follow(turn, "park"))
+    async def work(node):
+        turn = await begin(node, reeve.work, allow="opaque")
+        follower = asyncio.create_task(node.follow(turn, "park"))
         await eventually((reeve.work / "started").exists)
-        acted = await act(runtime, runtime.journal.turn(turn))
+        acted = await act(node, node.journal.turn(turn))
         return await follower, acted
 
     reeve.script(*steps)
@@ -36,8 +37,8 @@ def test_the_next_turn_has_the_history_and_the_options_of_the_last(reeve, embedd
 
 
 def test_steering_joins_the_history_after_the_running_calls_result(reeve, embedded):
-    async def steer(runtime, turn):
-        await runtime.steer(turn.thread_id, "Only staging.")
+    async def steer(node, turn):
+        await node.threads.steer(node.store.state(turn.thread_id), "Only staging.")
         (reeve.work / "go").touch()
 
     while_a_command_runs(reeve, embedded, steer, sh(WAITS))
@@ -47,21 +48,23 @@ def test_steering_joins_the_history_after_the_running_calls_result(reeve, embedd
 
 def test_steering_that_arrives_during_the_answer_is_not_lost(reeve, embedded):
     def answer(_):
-        embedded.do(lambda runtime: runtime.steer(runtime.journal.threads()[0].id, "And the database?"))
+        embedded.do(
+            lambda node: node.threads.steer(node.store.state(node.journal.threads()[0].id), "And the database?")
+        )
         return say("The web tier is fine.")
 
     done = embedded.run(answer, say("So is the database."))
     assert done.text == "So is the database."
     with pytest.raises(ReeveError, match="No turn is under way"):
-        embedded.do(lambda runtime: runtime.steer(done.thread_id, "Late"))
+        embedded.do(lambda node: node.threads.steer(node.store.state(done.thread_id), "Late"))
 
 
 def test_a_prompt_to_a_working_thread_waits_its_turn_unless_it_is_called_off(reeve, embedded):
-    async def queue(runtime, turn):
-        dropped, kept = [await begin(runtime, reeve.work, text, turn.thread_id) for text in ("Never mind", "Next")]
-        await runtime.interrupt(dropped)
+    async def queue(node, turn):
+        dropped, kept = [await begin(node, reeve.work, text, turn.thread_id) for text in ("Never mind", "Next")]
+        await node.threads.interrupt(dropped)
         (reeve.work / "go").touch()
-        return await runtime.follow(dropped, "park"), await runtime.follow(kept, "park")
+        return await node.follow(dropped, "park"), await node.follow(kept, "park")
 
     first, (dropped, kept) = while_a_command_runs(reeve, embedded, queue, sh(WAITS), say("One."), say("Two."))
     assert (first.text, dropped.status, kept.text, said(reeve.model)) == ("One.", "interrupted", "Two.", ["Go", "Next"])
@@ -69,7 +72,7 @@ def test_a_prompt_to_a_working_thread_waits_its_turn_unless_it_is_called_off(ree
 
 def test_an_interrupt_stops_the_command_and_every_call_gets_a_result(reeve, embedded):
     steps = calls(sh(f"echo so far; {WAITS}"), sh("touch never"))
-    result, _ = while_a_command_runs(reeve, embedded, lambda runtime, turn: runtime.interrupt(turn.id), steps)
+    result, _ = while_a_command_runs(reeve, embedded, lambda node, turn: node.threads.interrupt(turn.id), steps)
     assert result.status == "interrupted"
     assert embedded.run(thread=result.thread_id, prompt="").status == "done"
     assert reeve.model.results() == ["stopped before it finished\nso far", "Not run. The turn was interrupted."]
@@ -84,14 +87,14 @@ def test_an_interrupt_ends_a_stalled_model_request(reeve, embedded):
         release.wait(60)
         return sh("touch never")
 
-    result, _ = while_a_command_runs(reeve, embedded, lambda runtime, turn: runtime.interrupt(turn.id), stall)
+    result, _ = while_a_command_runs(reeve, embedded, lambda node, turn: node.threads.interrupt(turn.id), stall)
     release.set()
     assert (result.status, embedded.state(result).calls) == ("interrupted", {})
 
 
 def test_interrupting_a_parked_turn_cancels_its_request(embedded):
     parked = embedded.run(sh("touch made"))
-    embedded.do(lambda runtime: runtime.interrupt(parked.turn_id))
+    embedded.do(lambda node: node.threads.interrupt(parked.turn_id))
     assert (embedded.follow(parked).status, embedded.request(parked).status) == ("interrupted", "cancelled")
 
 
@@ -106,8 +109,8 @@ def test_a_new_prompt_cancels_even_an_approval_that_was_not_used_yet(reeve, embe
 def test_a_fork_takes_the_history_and_leaves_the_request_with_the_original(reeve, embedded):
     first = embedded.run(say("One."), prompt="First")
     parked = embedded.run(sh("echo ran >> count"), prompt="Second", thread=first.thread_id)
-    whole = embedded.do(lambda runtime: runtime.fork(first.thread_id))
-    early = embedded.do(lambda runtime: runtime.fork(first.thread_id, after_turn=first.turn_id))
+    whole = embedded.do(lambda node: node.threads.fork(first.thread_id)).id
+    early = embedded.do(lambda node: node.threads.fork(first.thread_id, after_turn=first.turn_id)).id
     assert embedded.run(prompt="Third", thread=whole).status == "done"
     assert said(reeve.model) == ["First", "Second", "Third"]
     embedded.run(prompt="Other", thread=early)
@@ -135,19 +138,27 @@ def test_many_threads_run_at_once_in_one_process(reeve, embedded):
     def step(model):
         return say("Done.") if model.requests[-1].raw.count(b"exit status 0") else sh("echo hello")
 
-    async def work(runtime):
-        turns = [await begin(runtime, reeve.work) for _ in range(8)]
-        return await asyncio.gather(*(runtime.follow(turn, "park") for turn in turns))
+    async def work(node):
+        turns = [await begin(node, reeve.work) for _ in range(8)]
+        return await asyncio.gather(*(node.follow(turn, "park") for turn in turns))
 
     reeve.script(*[step] * 16)
     assert {result.status for result in embedded.do(work)} == {"done"}
 
 
 @pytest.mark.parametrize(
-    ("options", "word"),
-    [({"model": "nobody/m"}, "nobody"), ({"max_cost": 1.0}, "no price"), ({"agent": "x"}, "builtin")],
+    ("options", "stage", "reason"),
+    [
+        ({"model": "nobody/m"}, "provider", "model_unusable"),
+        ({"max_cost": 1.0}, "provider", "model_unpriced"),
+        ({"agent": "nobody"}, "admission", "unknown_agent"),
+        ({"secrets": ["nobody"]}, "admission", "secret_missing"),
+    ],
 )
-def test_what_would_stop_a_turn_is_found_before_anything_is_stored(embedded, options, word):
-    with pytest.raises(ConfigError, match=word):
+def test_what_would_stop_a_turn_is_found_before_anything_is_stored(embedded, options, stage, reason):
+    with pytest.raises(LaunchError) as raised:
         embedded.run(**options)
-    assert embedded.look(lambda runtime: runtime.journal.threads()) == []
+    error = raised.value
+    assert (error.kind, error.launch.reason, error.launch.policy_source) == (f"launch_{stage}", reason, "request")
+    assert "nobody" not in error.message
+    assert embedded.look(lambda node: node.journal.threads()) == []

@@ -1,0 +1,1 @@
+"""The ACP surface: Reeve as an editor's agent."""

@@ -1,0 +1,59 @@
+"""`reeve tokens`."""
+
+import click
+
+from reeve.cli.opening import open_journal, with_node
+from reeve.cli.output import emit, json_option, moment, say, table, warn
+from reeve.control import tokens as issuing
+from reeve.control.principals import GRANTS, Grant
+from reeve.core.clock import now, seconds
+
+
+@click.group()
+def tokens() -> None:
+    """Make, list and revoke the tokens that `reeve serve` accepts."""
+
+
+@tokens.command()
+@click.argument("name")
+@click.option("--grant", "grants", multiple=True, required=True, type=click.Choice(GRANTS, case_sensitive=False))
+@click.option("--expires", metavar="DURATION", help="How long it works, such as 12h or 90d.  [default: until revoked]")
+@json_option
+def create(name: str, grants: tuple[Grant, ...], expires: str | None, as_json: bool) -> None:
+    """Print a new token. Only its hash is kept, so it cannot be shown again."""
+    lifetime = None if expires is None else seconds(expires)
+    if lifetime == 0:
+        raise click.BadParameter("it must be longer than nothing.", param_hint="--expires")
+    token = with_node(lambda node: issuing.issue(node.store, name, grants, lifetime))
+    if as_json:
+        emit({"token": token})
+    else:
+        say(token)
+        warn("Keep it now: it cannot be shown again.", dim=True)
+
+
+@tokens.command("list")
+@json_option
+def list_tokens(as_json: bool) -> None:
+    """Each token's name, grants and expiry."""
+    found = issuing.issued(open_journal())
+    if as_json:
+        emit({"tokens": found})
+    elif found:
+        rows = [(it.name, moment(it.created_at), _expiry(it.expires_at), ",".join(it.grants)) for it in found]
+        table(("NAME", "CREATED", "EXPIRES", "GRANTS"), rows)
+    else:
+        say("There are no tokens. Make one: reeve tokens create NAME --grant threads.read")
+
+
+@tokens.command()
+@click.argument("name")
+@json_option
+def revoke(name: str, as_json: bool) -> None:
+    """Make a token stop working, at once."""
+    with_node(lambda node: issuing.revoke(node.store, name))
+    emit({"revoked": name}) if as_json else say(f"Revoked {name}.")
+
+
+def _expiry(at: str | None) -> str:
+    return "never" if at is None else "expired" if at <= now() else moment(at)

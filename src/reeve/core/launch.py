@@ -1,0 +1,73 @@
+"""Why an agent could not start, in a form that is safe to send anywhere.
+
+A diagnostic is made only of words from fixed lists and a thread's id, so it cannot carry an argument, a variable, a
+program's output or a value from the config.
+"""
+
+import re
+from typing import Literal, cast, get_args
+
+from msgspec import Struct
+
+from reeve.core.errors import ErrorKind, ReeveError
+
+Stage = Literal["admission", "provider", "connect", "attach"]
+Reason = Literal[
+    "unknown_agent",
+    "sandbox_unavailable",
+    "secret_missing",
+    "no_model",
+    "model_unusable",
+    "model_unpriced",
+]
+PolicySource = Literal["default", "profile", "thread", "request", "host"]
+
+# Each reason's stage, what it means, and what to do about it.
+_REASONS: dict[Reason, tuple[Stage, str, str]] = {
+    "unknown_agent": ("admission", "there is no agent of that name", "See `reeve agents list`."),
+    "sandbox_unavailable": ("admission", "its sandbox cannot be enforced", "`reeve doctor` says what is missing."),
+    "secret_missing": ("admission", "a secret that it is to use is not in the vault", "See `reeve secrets list`."),
+    "no_model": ("provider", "no model is named, and none was found", "`reeve doctor` lists the ways to get one."),
+    "model_unusable": ("provider", "its model cannot be used", "`reeve doctor` checks the provider and its key."),
+    "model_unpriced": ("provider", "it has a cost limit, and its model has no price", "Give the provider its prices."),
+}
+
+
+class LaunchDiagnostic(Struct, frozen=True, kw_only=True):
+    stage: Stage
+    reason: Reason
+    policy_source: PolicySource  # where the setting that decided came from
+    thread_id: str | None = None
+
+    def __post_init__(self) -> None:
+        listed = self.stage in get_args(Stage) and self.reason in _REASONS
+        if not (listed and self.policy_source in get_args(PolicySource)):
+            raise ValueError("a launch diagnostic takes only words from its lists")
+        if self.thread_id is not None and not re.fullmatch(r"th_[0-9a-f]{12}", self.thread_id):
+            raise ValueError("a launch diagnostic takes only a thread's id")
+
+    @property
+    def remedy(self) -> str:
+        return _REASONS[self.reason][2]
+
+
+class LaunchError(ReeveError):
+    """`detail` is for a person at this machine's terminal, and no transport sends it."""
+
+    def __init__(self, reason: Reason, source: PolicySource, thread_id: str | None = None, detail: str = "") -> None:
+        stage, meaning, _ = _REASONS[reason]
+        super().__init__(cast(ErrorKind, f"launch_{stage}"), f"The agent cannot start: {meaning}.")
+        self.launch = LaunchDiagnostic(stage=stage, reason=reason, policy_source=source, thread_id=thread_id)
+        self.detail = detail
+
+
+class Failure(Struct, frozen=True, omit_defaults=True):
+    """An error as it is stored and sent."""
+
+    kind: ErrorKind
+    message: str
+    launch: LaunchDiagnostic | None = None
+
+    @classmethod
+    def of(cls, error: ReeveError) -> "Failure":
+        return cls(error.kind, error.message, error.launch if isinstance(error, LaunchError) else None)

@@ -1,0 +1,1 @@
+"""The Python surface: Reeve inside another program."""

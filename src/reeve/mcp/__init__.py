@@ -1,0 +1,1 @@
+"""The MCP surface: Reeve's tools and operations for any MCP client."""
