@@ -1,13 +1,23 @@
 """What an agent is handed: the history, the gate, and a way to put what it does on record."""
 
-from typing import Protocol
+from typing import Any
 
+import msgspec
 from msgspec import structs
 
 from reeve.agents.limits import check_limits, loop_warning
 from reeve.agents.preview import Preview
 from reeve.core.conversation import Call, Completion, Progress, Reply
-from reeve.core.events import REEVE, Compacted, Replied, Steered, SteeringDelivered
+from reeve.core.events import (
+    REEVE,
+    AgentActed,
+    AgentLogged,
+    Compacted,
+    Replied,
+    SessionKept,
+    Steered,
+    SteeringDelivered,
+)
 from reeve.core.text import clean
 from reeve.gate.gate import Gate, Interrupted
 from reeve.gate.redaction import Redaction
@@ -25,7 +35,7 @@ class Turn:
         self.context = state.started.context if state.started else ""
         self.tools = gate.tools
         self.progress = Preview(progress, redaction.mask)
-        self._state, self._log, self._gate, self._redaction = state, log, gate, redaction
+        self.state, self._log, self._gate, self._redaction = state, log, gate, redaction
 
     @property
     def answer(self) -> str | None:
@@ -37,12 +47,14 @@ class Turn:
         """Whether the agent has more to do. If so, steering has joined the history, and no limit is reached."""
         if self._log.has_staged:
             await self._log.commit()
-        if self._state.interrupt:
+        if self.state.interrupt:
             raise Interrupted
         if self.answer is not None:
             return False
-        check_limits(self._state)
-        if warning := loop_warning(self._state):
+        if self.state.open_calls:  # nothing may come between a call and its result
+            return True
+        check_limits(self.state)
+        if warning := loop_warning(self.state):
             await self._log.commit(Steered(self.id, warning, REEVE))
         if self.thread.steering:
             await self._log.commit(SteeringDelivered(len(self.thread.steering)))
@@ -62,10 +74,21 @@ class Turn:
         """The gate decides and executes. The results are then in the history."""
         await self._gate.settle(calls)
 
+    async def await_answer(self, call: Call) -> None:
+        await self._gate.await_answer(call)
+
+    async def drop_open_calls(self, why: str) -> None:
+        await self._gate.close(self.state, why, stop=False)
+
+    def hide(self, text: str) -> str:
+        """What another agent's tools or program gave, fit for the journal."""
+        return self._redaction.hide(text)
+
+    def as_stored(self, arguments: dict[str, Any]) -> Any:
+        return self._redaction.hide_authored(msgspec.json.decode(msgspec.json.encode(arguments)))
+
+    async def emit(self, *events: SessionKept | AgentActed | AgentLogged) -> None:
+        await self._log.commit(*events)
+
     async def compact(self, event: Compacted) -> None:
         await self._log.commit(structs.replace(event, summary=self._redaction.hide_authored(event.summary)))
-
-
-class Agent(Protocol):
-    async def run(self, turn: Turn) -> None:
-        """Work until the turn has its answer. It may be handed a turn that another process began."""

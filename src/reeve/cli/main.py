@@ -23,6 +23,7 @@ _MODULES = {
     "answer": "answering",
     "threads": "threads",
     "undo": "undo",
+    "agents": "agents",
     "hosts": "hosts",
     "warden": "warden",
     "rulebooks": "rulebooks",
@@ -35,8 +36,10 @@ _MODULES = {
     "config": "config",
     "account": "account",
     "doctor": "doctor",
+    "serve": "serve",
     "call": "call",
     "tokens": "tokens",
+    "acp": "acp",
     "completion": "completion",
     "drive": "turns",
 }

@@ -71,6 +71,11 @@ class Narrator(Watcher):
                 self._aside(f"{event.interaction_id} was {event.status} by {event.by}.", dim=True)
             case ev.Steered() if event.by != ev.REEVE:
                 self.notice(f"{event.by} adds: {event.text}")
+            case ev.AgentActed():
+                self._aside(f"○ {event.title}  (reported by the agent)", bold=True)
+                self._show_result(ev.CallFinished("", "failed" if event.failed else "ok", event.text))
+            case ev.AgentLogged():
+                self.notice(event.text)
             case ev.Compacted():
                 self.notice("The history was getting long, and was compacted.")
             case ev.TurnEnded():
@@ -110,7 +115,7 @@ class Narrator(Watcher):
             click.echo(heading(call) if call else styled("● a call", bold=True), err=self._aside_to_stderr)
 
     def _show_result(self, finished: ev.CallFinished) -> None:
-        lines = finished.text.split("\n")
+        lines = finished.text.split("\n") if finished.text else []
         if finished.call_id in self._unfolded:
             del lines[1:]
         if finished.exit_status == 0:

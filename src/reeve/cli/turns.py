@@ -133,7 +133,10 @@ async def _settings(
         warn(f"Using {profile.model}, because {settings.chosen_because}. Choose another with --model.", dim=True)
     if not (manner.as_json or manner.events):
         unasked = "read-only" if profile.read_only else f"up to {profile.allow} runs unasked"
-        warn(f"Agent {profile.agent} (hosted), model {profile.model}, {unasked}.", dim=True)
+        control = node.store.agent(profile.agent).control
+        warn(f"Agent {profile.agent} ({control}), model {profile.model or 'as it chooses'}, {unasked}.", dim=True)
+        if control == "observed":
+            warn("Reeve judges only what this agent asks about, and cannot hide secrets from its model.", fg="yellow")
     for warning in node.store.warden.policy(cwd).notices:
         warn(warning, fg="yellow")
     return settings

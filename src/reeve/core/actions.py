@@ -70,6 +70,7 @@ class Action(Struct, frozen=True, kw_only=True):
     parts: tuple[Part, ...] = ()
     rewrites: tuple[Rewrite, ...] = ()  # shown as diffs
     state: str = ""  # a fingerprint of whatever else an approval must be bound to
+    ttl_s: float | None = None  # how long a request for it may wait, if its maker sets a limit
 
 
 class Verdict(Struct, frozen=True, kw_only=True):

@@ -2,10 +2,14 @@
 
 import re
 from datetime import UTC, datetime, timedelta
+from typing import Annotated
+
+from msgspec import Meta
 
 from reeve.core.errors import ConfigError
 
 DURATION = r"^(\d{1,8}(?:\.\d+)?) ?([smhdwSMHDW]?)$"
+Duration = Annotated[float, Meta(gt=0)] | Annotated[str, Meta(pattern=DURATION)]
 _UNIT_SECONDS = {"": 1, "s": 1, "m": 60, "h": 3600, "d": 86400, "w": 604800}
 _LONGEST = 100 * 365 * 86400
 

@@ -10,13 +10,13 @@ from msgspec import Meta, Struct, structs
 
 from reeve.core import tomlfile
 from reeve.core.actions import LOCAL
-from reeve.core.clock import DURATION
+from reeve.core.agent_config import AgentConfig
+from reeve.core.clock import Duration
 from reeve.core.errors import ConfigError
 from reeve.core.mcp_servers import McpServer, rename_faults
 
 Count = Annotated[int, Meta(gt=0)]
 Dollars = Annotated[float, Meta(ge=0)]
-Duration = Annotated[float, Meta(gt=0)] | Annotated[str, Meta(pattern=DURATION)]
 Level = Literal["read", "change", "opaque"]
 ContextSource = Literal["layout", "git", "environment", "tools", "target", "instructions", "threads"]
 HOST_NAME = r"[A-Za-z0-9_][A-Za-z0-9_.:-]{0,252}"
@@ -96,6 +96,7 @@ class Config(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     profiles: dict[str, Profile] = {}
     hosts: dict[str, HostEntry] = {}
     mcp_servers: dict[str, McpServer] = {}
+    agents: dict[str, AgentConfig] = {}
     quotas: dict[str, Quota] = {}  # by principal, or `default` for each of the others
 
     def profile(self, name: str, overrides: dict[str, Any] | None = None) -> Profile:

@@ -114,6 +114,30 @@ class Compacted(_Event, frozen=True):
     usage: Usage
 
 
+class SessionKept(_Event, frozen=True):
+    """Another agent's own conversation, and how many of the history's messages it holds."""
+
+    agent: str
+    session_id: str
+    seen: int
+
+
+class AgentActed(_Event, frozen=True):
+    """What an agent says that it did with tools of its own. Reeve has only its word."""
+
+    turn_id: str
+    title: str
+    failed: bool
+    text: str
+
+
+class AgentLogged(_Event, frozen=True):
+    """For diagnosis, such as the end of a program's standard error."""
+
+    turn_id: str
+    text: str
+
+
 class DelegationEnded(_Event, frozen=True):
     """What a child thread spent counts against the limits of the turn that started it."""
 
@@ -274,6 +298,9 @@ Event = (
     | TurnEnded
     | Replied
     | Compacted
+    | SessionKept
+    | AgentActed
+    | AgentLogged
     | DelegationEnded
     | CallRequested
     | CallJudged

@@ -14,22 +14,41 @@ from reeve.core.errors import ErrorKind, ReeveError
 Stage = Literal["admission", "provider", "connect", "attach"]
 Reason = Literal[
     "unknown_agent",
+    "agent_unavailable",
+    "not_authorized",
     "sandbox_unavailable",
     "secret_missing",
     "no_model",
     "model_unusable",
     "model_unpriced",
+    "not_logged_in",
+    "exited_early",
+    "unreachable",
+    "no_answer",
+    "bad_handshake",
+    "not_confined",
+    "session_refused",
 ]
 PolicySource = Literal["default", "profile", "thread", "request", "host"]
 
+_SEE_LOG = "`reeve threads show` has the details."
 # Each reason's stage, what it means, and what to do about it.
 _REASONS: dict[Reason, tuple[Stage, str, str]] = {
     "unknown_agent": ("admission", "there is no agent of that name", "See `reeve agents list`."),
+    "agent_unavailable": ("admission", "it is not available here", "`reeve agents list` says why."),
+    "not_authorized": ("admission", "Reeve may not connect to it", "Check its `url`, and the host's authorizer."),
     "sandbox_unavailable": ("admission", "its sandbox cannot be enforced", "`reeve doctor` says what is missing."),
     "secret_missing": ("admission", "a secret that it is to use is not in the vault", "See `reeve secrets list`."),
     "no_model": ("provider", "no model is named, and none was found", "`reeve doctor` lists the ways to get one."),
     "model_unusable": ("provider", "its model cannot be used", "`reeve doctor` checks the provider and its key."),
     "model_unpriced": ("provider", "it has a cost limit, and its model has no price", "Give the provider its prices."),
+    "not_logged_in": ("provider", "it has no login or key that works", "Log in with the agent's own command."),
+    "exited_early": ("connect", "its program ended before it was ready", _SEE_LOG),
+    "unreachable": ("connect", "no connection to it could be made", _SEE_LOG),
+    "no_answer": ("connect", "it did not answer in time", _SEE_LOG),
+    "bad_handshake": ("connect", "it does not speak the protocol", _SEE_LOG),
+    "not_confined": ("attach", "it cannot be confined", _SEE_LOG),
+    "session_refused": ("attach", "it would not open a session", _SEE_LOG),
 }
 
 

@@ -8,12 +8,11 @@ from urllib.parse import urlsplit
 
 from msgspec import Meta, Struct
 
-from reeve.core.clock import DURATION
+from reeve.core.clock import Duration
 
 SEPARATOR = "__"  # in every name that Reeve makes for a tool and in no other, so the two kinds cannot collide
 TOOL_NAME = r"[A-Za-z0-9_-]{1,64}"
 _HEADER_NAME = r"[A-Za-z0-9!#$%&'*+.^_`|~-]+"
-_Timeout = Annotated[float, Meta(gt=0)] | Annotated[str, Meta(pattern=DURATION)]
 
 
 class FromVault(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
@@ -40,8 +39,8 @@ class McpServer(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     cwd: str | None = None
     url: str | None = None
     headers: dict[str, str | FromVault] = {}
-    startup_timeout: _Timeout = 30
-    timeout: _Timeout = 300
+    startup_timeout: Duration = 30
+    timeout: Duration = 300
     trust_annotations: bool = False
     only: tuple[str, ...] | None = None
     tools: dict[str, McpTool] = {}  # here and in `only`, by the server's own names

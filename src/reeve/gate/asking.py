@@ -27,11 +27,12 @@ class Asking:
         call = self._log.state.calls.get(call_id)
         return call.interaction if call else None
 
-    async def open(self, call_id: str, **details: Any) -> Interaction:
+    async def open(self, call_id: str, *, ttl_s: float | None = None, **details: Any) -> Interaction:
         await self._log.commit()  # so that the state has the call
         state = self._log.state
         call = state.calls[call_id]
-        ttl, opened_at = state.turns[call.turn_id].queued.profile.approval_ttl, now()
+        usual, opened_at = state.turns[call.turn_id].queued.profile.approval_ttl, now()
+        ttl = min(filter(None, (ttl_s, seconds(usual) if usual else None)), default=None)
         interaction = Interaction(
             id=new_id("ask"),
             thread_id=state.id,
@@ -40,7 +41,7 @@ class Asking:
             action_type=call.call.tool,
             created_at=opened_at,
             updated_at=opened_at,
-            expires_at=now(seconds(ttl)) if ttl else None,
+            expires_at=now(ttl) if ttl else None,
             **details,
         )
         await self._log.commit(InteractionOpened(interaction))

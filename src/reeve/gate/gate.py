@@ -17,6 +17,7 @@ from reeve.core.tasks import together
 from reeve.gate.asking import Asking, is_refused, refusal
 from reeve.gate.outcomes import Outcomes
 from reeve.gate.permission import permission_request
+from reeve.gate.permits import PERMIT
 from reeve.gate.planning import Plan, Planner
 from reeve.gate.redaction import Redaction
 from reeve.gate.review import Review
@@ -41,7 +42,7 @@ class Gate:
     def __init__(
         self, log: ThreadLog, planner: Planner, asking: Asking, redaction: Redaction, outcomes: Outcomes
     ) -> None:
-        self.tools = planner.specs
+        self.tools = tuple(spec for spec in planner.specs if spec.name != PERMIT)
         self._log, self._calls, self._planner, self._asking = log, log.state.calls, planner, asking
         self._redaction, self._outcomes = redaction, outcomes
 
@@ -55,6 +56,11 @@ class Gate:
                 reads += 1
             await together(*map(self._pass, calls[: reads or 1]))
             calls = calls[reads or 1 :]
+
+    async def await_answer(self, call: Call) -> None:
+        """Return once no request is pending for the call, or raise `Parked`."""
+        if (asked := self._asking.latest(call.id)) and asked.status == "pending":
+            await self._asking.outcome(asked.id)
 
     async def close(self, turn: TurnState, why: str, *, stop: bool) -> None:
         """Start nothing more: cancel what is pending, and record what became of whatever had started."""

@@ -71,6 +71,7 @@ class ThreadState:
         self.seq = 0
         self.turns: dict[str, TurnState] = {}
         self.calls: dict[str, CallState] = {}
+        self.sessions: dict[str, ev.SessionKept] = {}  # by agent
         self.jobs: dict[str, CallState] = {}
         self.undone: set[str] = set()  # the edits that have been taken back
         self.interactions: dict[str, Interaction] = {}
@@ -117,7 +118,9 @@ class ThreadState:
             case ev.Compacted():
                 self.history[: event.dropped] = [Prompt(event.summary)]
                 self.turns[event.turn_id].usage += event.usage
-                self.measured = (0, 0)
+                self.measured, self.sessions = (0, 0), {}
+            case ev.SessionKept():
+                self.sessions[event.agent] = event
             case ev.DelegationEnded():
                 self.turns[event.turn_id].steps += event.steps
                 self.turns[event.turn_id].usage += event.usage

@@ -100,6 +100,16 @@ def _thread_entries(journal: Reader, thread_id: str) -> Iterator[Entry]:
             case ev.EgressRefused() if event not in refusals:  # each driver that looks at a job reports them anew
                 refusals.add(event)
                 yield _refusal(thread, event, record)
+            case ev.AgentActed():
+                yield Entry(
+                    id=_id(record),
+                    at=record.at,
+                    user=thread.turns[event.turn_id].queued.by,
+                    action="agent_report",
+                    title=event.title,
+                    outcome="failed" if event.failed else "ok",
+                    thread_id=thread_id,
+                )
             case ev.EditUndone():
                 yield _undo(thread, event, record)
     yield from (_call(thread, call, call.judged, ids[call.call.id]) for call in thread.calls.values() if call.judged)

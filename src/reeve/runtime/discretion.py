@@ -13,11 +13,12 @@ from msgspec.structs import replace
 from reeve.core import events as ev
 from reeve.core.conversation import Call
 from reeve.core.interactions import Context, Interaction
+from reeve.gate.permits import PERMIT
 from reeve.gate.planning import PLAN
 from reeve.journal.reader import Reader
 from reeve.secrets.privacy import hide_arguments
 
-_COMMAND_TOOL = "run_command"
+_COMMAND_TOOLS = ("run_command", PERMIT)
 
 
 def shown_records(journal: Reader, thread_id: str, after: int = 0) -> Iterator[ev.Record]:
@@ -41,10 +42,12 @@ def discreet(record: ev.Record) -> ev.Record:
             event = discreet_judgement(event)
         case ev.CallStarted():
             event = replace(event, steps=tuple(replace(step, call=_call(step.call)) for step in event.steps))
-        case ev.InteractionOpened(interaction) if interaction.action_type == _COMMAND_TOOL or interaction.context.plan:
+        case ev.InteractionOpened(interaction) if interaction.action_type in _COMMAND_TOOLS or interaction.context.plan:
             event = replace(event, interaction=_request(interaction))
         case ev.CallFinished(status="denied"):
             event = replace(event, text=_quoted(event.text))
+        case ev.AgentActed():
+            event = replace(event, title=hide_arguments(event.title))
         case ev.Compacted():
             event = replace(event, summary="…")
         case ev.ThreadStarted():
@@ -54,7 +57,7 @@ def discreet(record: ev.Record) -> ev.Record:
 
 def discreet_judgement(judged: ev.CallJudged) -> ev.CallJudged:
     verdict = replace(judged.verdict, part=hide_arguments(judged.verdict.part), reason=_quoted(judged.verdict.reason))
-    if judged.tool == _COMMAND_TOOL:
+    if judged.tool in _COMMAND_TOOLS:
         return replace(judged, title=hide_arguments(judged.title), verdict=verdict)
     # A plan or a group call takes its verdict from one of its commands.
     return judged if judged.verdict.part == judged.title else replace(judged, verdict=verdict)
@@ -66,12 +69,12 @@ def _call(call: Call) -> Call:
     hidden = {
         name: hide_arguments(str(call.arguments[name])) for name in ("command", "check") if name in call.arguments
     }
-    return replace(call, arguments=hidden if call.tool == _COMMAND_TOOL else call.arguments | hidden)
+    return replace(call, arguments=hidden if call.tool in _COMMAND_TOOLS else call.arguments | hidden)
 
 
 def _request(interaction: Interaction) -> Interaction:
     context = Context(command=hide_arguments(interaction.context.command), reason=_quoted(interaction.context.reason))
-    title = hide_arguments(interaction.title) if interaction.action_type == _COMMAND_TOOL else interaction.title
+    title = hide_arguments(interaction.title) if interaction.action_type in _COMMAND_TOOLS else interaction.title
     return replace(interaction, title=context.command or title, context=context)
 
 

@@ -6,7 +6,7 @@ from contextlib import aclosing, contextmanager, suppress
 
 from msgspec import Struct, structs
 
-from reeve.agents.turn import Agent, Turn
+from reeve.agents.turn import Turn
 from reeve.core.clock import seconds
 from reeve.core.errors import JournalError, ReeveError, explained
 from reeve.core.events import InterruptRequested, TurnEnded, TurnStarted
@@ -14,6 +14,7 @@ from reeve.core.launch import Failure
 from reeve.core.tasks import race
 from reeve.gate.asking import OnAsk, Parked
 from reeve.gate.gate import Gate, Interrupted
+from reeve.gate.permits import PERMIT
 from reeve.journal.log import ThreadLog
 from reeve.journal.state import TurnState
 from reeve.runtime.hooks import TurnInfo
@@ -27,7 +28,7 @@ from reeve.tools.tool import Tool
 class Crew(Struct, frozen=True):
     """Who works on a turn, with what besides Reeve's own tools, and who looks on."""
 
-    agent: Agent
+    agent: Callable[[Turn], Awaitable[None]]  # works until the turn has its answer, wherever another process left it
     tools: Sequence[Tool]
     remote_tools: Callable[[Callable[[str], None]], Awaitable[Sequence[Tool]]]  # it has to connect, and may warn
     on_ask: OnAsk
@@ -75,9 +76,11 @@ class _Driver:
                 await self._log.commit_if_current(TurnStarted(self._turn.id, context))
             return
         turn = Turn(self._turn, self._log, await self._gate(), self._bench.redaction, self._crew.watcher)
-        await turn.call(*self._turn.open_calls)
+        await turn.call(
+            *(call for call in self._turn.open_calls if call.tool != PERMIT)
+        )  # those are for the agent to repeat
         while not self._turn.ended:  # steering that arrives with the answer keeps the turn going
-            await self._crew.agent.run(turn)
+            await self._crew.agent(turn)
             await self._bench.jobs.collect()
             await self._log.commit_if_current(TurnEnded(turn.id, "done", turn.answer or ""))
 
@@ -97,7 +100,7 @@ class _Driver:
         if narrow := self._store.hooks.scope_tools:
             offered = bench.gate(self._turn.queued.by, crew.on_ask, [*crew.tools, *remote]).tools
             with _hook("scope_tools"):
-                scope = set(await narrow(self._info, [tool.name for tool in offered]))
+                scope = {PERMIT, *await narrow(self._info, [tool.name for tool in offered])}
         return bench.gate(self._turn.queued.by, crew.on_ask, [*crew.tools, *remote], scope)
 
     def _plain_gate(self) -> Gate:

@@ -5,6 +5,7 @@ from typing import Any, Literal
 
 from msgspec import Struct
 
+from reeve.agents.registry import Registry
 from reeve.core.interactions import Interaction
 from reeve.tools.function import Tool
 
@@ -35,6 +36,8 @@ class Hooks(Struct, frozen=True, kw_only=True):
     # Gets the names of all tools, and gives those that the turn may use.
     scope_tools: Callable[[TurnInfo, Sequence[str]], Awaitable[Iterable[str]]] | None = None
     tools: Sequence[Tool] = ()
+    # The agents that can be used, besides those that are discovered. By default `reeve.plugin.default_registry`.
+    agents: Registry | None = None
     # Each runs from when the runtime is ready until it closes.
     services: Sequence[Callable[[], Awaitable[None]]] = ()
 
@@ -42,4 +45,4 @@ class Hooks(Struct, frozen=True, kw_only=True):
     def shape_turns(self) -> bool:
         """Whether a turn would run differently without them. No other program may then carry it on."""
         shaping = (self.load_config, self.review_approval, self.authorize_remote, self.augment_prompt, self.scope_tools)
-        return any(shaping) or bool(self.tools)
+        return any(shaping) or bool(self.tools) or self.agents is not None

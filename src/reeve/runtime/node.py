@@ -5,14 +5,21 @@ from collections.abc import Callable, Mapping
 from typing import Self
 
 from reeve.agents.builtin.loop import BuiltinAgent
+from reeve.agents.exchange import Premises, relay
+from reeve.agents.sources import OWN
+from reeve.agents.turn import Turn
 from reeve.backends.local import LocalBackend
 from reeve.backends.local_rulebooks import LocalRulebooks
 from reeve.core import events as ev
+from reeve.core.errors import ReeveError
 from reeve.core.home import Home
+from reeve.core.launch import LaunchError
 from reeve.core.mcp_servers import McpServer
 from reeve.gate.asking import OnAsk
+from reeve.gate.permits import Permit
 from reeve.journal.growth import POLL_SECONDS
 from reeve.journal.log import ThreadLog
+from reeve.journal.origin import THREAD_VARIABLE
 from reeve.journal.reader import OPEN
 from reeve.journal.state import TurnState
 from reeve.runtime.delegation import Delegate
@@ -140,6 +147,24 @@ class Node:
         await drive(self.store, log, turn, self._crew(log, turn, on_ask, watcher))
         return True
 
+    async def _work(self, turn: Turn) -> None:
+        store = self.store
+        try:
+            agent = store.agent(turn.profile.agent).agent
+        except ReeveError as error:
+            await turn.emit(ev.AgentLogged(turn.id, turn.hide(error.message)))
+            raise LaunchError("agent_unavailable", "thread", turn.thread.id) from error
+        if agent is None:
+            await BuiltinAgent(self.backend).run(turn)
+            return
+        env = {name: value for name, value in store.env.items() if not name.startswith("REEVE_VAULT_")}
+        premises = Premises(
+            env=env | {THREAD_VARIABLE: turn.thread.id},
+            secret=lambda name: store.vault.named(name).value,
+            authorize=self._hooks.authorize_remote,
+        )
+        await relay(agent, turn, premises)
+
     def _crew(self, log: ThreadLog, turn: TurnState, on_ask: OnAsk, watcher: Watcher) -> Crew:
         async def follow_child(turn_id: str) -> TurnResult:
             seen = self.journal.head(self.journal.turn(turn_id).thread_id).seq
@@ -151,7 +176,8 @@ class Node:
 
         tools: list[Tool] = [] if turn.queued.parent_turn else [Delegate(self.store, log, turn, follow_child)]
         tools += map(FunctionTool, self._hooks.tools)
-        return Crew(BuiltinAgent(self.backend), tools, remote_tools, on_ask, watcher)
+        tools += [] if turn.queued.profile.agent == OWN.name else [Permit(log.state.started.cwd)]
+        return Crew(self._work, tools, remote_tools, on_ask, watcher)
 
     def _in_order(
         self, thread_id: str, watcher: Watcher | None, seen: int

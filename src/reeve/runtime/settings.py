@@ -6,6 +6,7 @@ from typing import Any
 
 from msgspec import Struct, structs
 
+from reeve.agents.entry import Entry
 from reeve.backends.backend import Backend
 from reeve.core.config import Profile
 from reeve.core.errors import JournalError, ReeveError
@@ -33,6 +34,8 @@ class Launch:
         inherited = thread.setup if thread else Setup()
         name = profile_name or inherited.profile
         kept = {key: it for key, it in inherited.overrides.items() if name == inherited.profile or _confines(key, it)}
+        if overrides.get("agent", kept.get("agent")) != kept.get("agent"):
+            kept.pop("model", None)  # each agent names models in its own way
         self._store, self._overrides, self._thread_id = store, overrides, thread.id if thread else None
         self._setup = Setup(name, kept | dict(overrides))
         self.profile = store.config().profile(name, self._setup.overrides)
@@ -51,10 +54,29 @@ class Launch:
 
     async def check(self, cwd: str, backend: Backend) -> Settings:
         await self.admit(cwd)
+        entry = self.agent()
+        model = self._setup.overrides.get("model") or entry.model
+        if entry.agent is None:
+            return await self._with_model(model or self.profile.model, backend)
+        return Settings(
+            self._setup, structs.replace(self.profile, model=model)
+        )  # the profile's is the built-in agent's
+
+    def agent(self) -> Entry:
+        try:
+            entry = self._store.agent(self.profile.agent)
+        except ReeveError as error:
+            reason: Reason = "unknown_agent" if error.kind == "not_found" else "agent_unavailable"
+            raise self._error(reason, "agent", error.message) from None
+        if why := entry.why_unavailable():
+            raise self._error("agent_unavailable", "agent", why)
+        if self.profile.sandbox != "off" and entry.control != "hosted" and "sandbox" not in entry.capabilities:
+            raise self._error("sandbox_unavailable", "sandbox", f"`{entry.name}` has tools that Reeve cannot confine.")
+        return entry
+
+    async def _with_model(self, name: str | None, backend: Backend) -> Settings:
         setup, profile, because = self._setup, self.profile, ""
-        if profile.agent != "builtin":
-            raise self._error("unknown_agent", "agent", f"There is no agent `{profile.agent}`.")
-        if (name := profile.model) is None:
+        if name is None:
             with self._blaming("no_model", "model"):
                 name, because = await backend.choose_model()
             setup = Setup(setup.profile, setup.overrides | {"model": name})

@@ -7,6 +7,8 @@ from typing import Any, Self
 
 import msgspec
 
+from reeve.agents.entry import Entry
+from reeve.agents.registry import DiscoveryFailure, default_registry
 from reeve.core.config import Config, Profile, config_from, load_config
 from reeve.core.errors import ConfigError, ReeveError
 from reeve.core.events import Event
@@ -67,6 +69,12 @@ class Store:
 
     def require_person(self) -> None:
         require_person(self.home, self.env)
+
+    def agent(self, name: str) -> Entry:
+        return (self.hooks.agents or default_registry).resolve(name, self.config().agents, self.env)
+
+    def agents(self) -> tuple[list[Entry], list[DiscoveryFailure]]:
+        return (self.hooks.agents or default_registry).survey(self.config().agents, self.env)
 
     def state(self, thread_id: str) -> ThreadState:
         return ThreadState(thread_id, self.journal.records(thread_id))

@@ -40,6 +40,9 @@ def _blocks(record: ev.Record, at: str, titles: dict[str, str]) -> Iterator[str]
             yield from _fenced(reply.text)
         case ev.InterruptRequested():
             yield f"{at} **{_code(event.by)} {'sent a new prompt' if event.superseded else 'interrupted the turn'}**"
+        case ev.AgentActed():
+            yield f"{at} **The agent reported** that this {'failed' if event.failed else 'was done'}"
+            yield from (*_fenced(event.title), *_fenced(event.text))
         case ev.Compacted():
             yield f"{at} The agent's history was compacted."
         case ev.TurnEnded():

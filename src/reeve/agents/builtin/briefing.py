@@ -37,8 +37,11 @@ def brief(model: ModelInfo, tools: Sequence[ToolSpec], context: str) -> Briefing
     """The same arguments give the same briefing, which keeps a provider's prompt cache useful."""
     if model.small:
         return _brief_small(tools)
-    system = (_PROMPTS / "operations.md").read_text("utf-8")
-    return Briefing(f"{system}\n{context}".strip(), (), tuple(tools), None)
+    return Briefing(operations_prompt(context), (), tuple(tools), None)
+
+
+def operations_prompt(context: str) -> str:
+    return f"{(_PROMPTS / 'operations.md').read_text('utf-8')}\n{context}".strip()
 
 
 def _brief_small(tools: Sequence[ToolSpec]) -> Briefing:

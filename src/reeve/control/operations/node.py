@@ -6,6 +6,8 @@ from typing import Annotated
 
 from msgspec import Meta, Struct
 
+from reeve.agents.entry import AgentInfo
+from reeve.agents.registry import DiscoveryFailure
 from reeve.backends.backend import Account
 from reeve.control.operation import Arguments, Name, Paged, Path, Request, operation
 from reeve.core import cursors
@@ -36,15 +38,9 @@ class AuditList(Paged, frozen=True, kw_only=True):
     decision: Decision | None = None
 
 
-class AgentInfo(Struct, frozen=True):
-    name: str
-    kind: str
-    control: str
-    available: bool
-
-
 class Agents(Struct, frozen=True):
     agents: list[AgentInfo]
+    failures: list[DiscoveryFailure]
 
 
 class AuditPage(Struct, frozen=True):
@@ -55,7 +51,8 @@ class AuditPage(Struct, frozen=True):
 @operation("List agents", "capabilities.read", "agent")
 async def agent_list(request: Request, arguments: Arguments) -> Agents:
     """The agents that can be run here, and how far Reeve controls each."""
-    return Agents([AgentInfo("builtin", "builtin", "hosted", available=True)])
+    entries, failures = request.node.store.agents()
+    return Agents(list(map(AgentInfo.of, entries)), failures)
 
 
 @operation("Judge a command", "capabilities.read", "node", targets=("host",))

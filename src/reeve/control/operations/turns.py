@@ -9,7 +9,8 @@ from msgspec import Meta, structs
 
 from reeve.control.operation import Arguments, Keyed, Name, Path, Request, Text, operation
 from reeve.control.overrides import require_within_default
-from reeve.core.config import Count, Dollars, Duration, Level
+from reeve.core.clock import Duration
+from reeve.core.config import Count, Dollars, Level
 from reeve.journal.reader import OPEN
 from reeve.journal.state import ThreadState
 from reeve.runtime.results import Turn, TurnResult
