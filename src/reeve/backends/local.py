@@ -80,6 +80,12 @@ class LocalBackend:
                 return await ollama.describe(name)
         return prices.describe(self._endpoint(provider), name)
 
+    async def prepare(self, model: str) -> None:
+        """Load what a first request would wait for: the prices and the provider's SDK."""
+        provider, _ = split_model((await self.describe(model)).name, self._config())
+        if provider != EMBEDDED:
+            await self._served().connect(self._endpoint(provider))
+
     async def complete(self, request: Request, progress: Progress) -> Completion:
         provider, name = await self._resolve(request.model)
         request = structs.replace(request, model=f"{provider}/{name}")

@@ -186,6 +186,10 @@ class Reader:
         rows = self.execute(f"{query} ORDER BY created_at, id LIMIT ?", *parameters, limit)
         return [self._interaction(body) for (body,) in rows]
 
+    def count_pending(self) -> int:
+        query = "SELECT count(*) FROM interactions WHERE status = 'pending' AND (expires_at IS NULL OR expires_at > ?)"
+        return int(self.execute(query, now())[0][0])
+
     def allowances(self) -> list[tuple[str, AllowanceGranted]]:
         """Each remembered approval that is in force, with the time of its grant."""
         rows = self.execute("SELECT created_at, body FROM allowances ORDER BY created_at, id")

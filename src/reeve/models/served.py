@@ -37,7 +37,7 @@ class ServedModels:
         self._connecting = asyncio.Lock()
 
     async def complete(self, endpoint: Endpoint, request: Request, progress: Progress) -> Completion:
-        dialect, connection = _DIALECTS[endpoint.api], await self._connect(endpoint)
+        dialect, connection = _DIALECTS[endpoint.api], await self.connect(endpoint)
         body = self._encodings.body(dialect, request, endpoint)
         for attempt in count(1):
             draft = Draft(progress.text)
@@ -61,7 +61,7 @@ class ServedModels:
         return Completion(draft.reply(request.model, endpoint.api), usage, draft.ending == "truncated")
 
     async def list_models(self, endpoint: Endpoint) -> list[str]:
-        connection = await self._connect(endpoint)
+        connection = await self.connect(endpoint)
         try:
             async with asyncio.timeout(_LISTING_SECONDS):
                 if endpoint.preset.key_check_path:
@@ -79,7 +79,7 @@ class ServedModels:
         while self._connections:
             await self._connections.popitem()[1].close()
 
-    async def _connect(self, endpoint: Endpoint) -> Connection:
+    async def connect(self, endpoint: Endpoint) -> Connection:
         if endpoint not in self._connections:
             async with self._connecting:
                 if endpoint not in self._connections:

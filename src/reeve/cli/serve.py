@@ -1,0 +1,121 @@
+"""`reeve serve`."""
+
+import asyncio
+import gc
+import logging
+import os
+import signal
+from collections.abc import Callable
+from contextlib import AsyncExitStack, aclosing, closing, suppress
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from reeve.cli.opening import with_node
+from reeve.cli.output import emit, json_option, say, warn
+from reeve.control import tokens
+from reeve.control.control import Control
+from reeve.core.errors import ReeveError
+from reeve.runtime.dispatch import InProcess
+from reeve.runtime.node import Node
+
+if TYPE_CHECKING:
+    from reeve.http.listener import Listener
+    from reeve.http.origins import Origins
+
+WARM_UP_SECONDS = 10
+_FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
+
+
+@click.command()
+@click.option("--host", default="127.0.0.1", show_default=True, help="Where to listen. Off loopback it needs TLS.")
+@click.option("--port", type=click.IntRange(0, 65535), default=7338, show_default=True, help="0 takes a free one.")
+@click.option("--tls-cert", type=_FILE, help="A PEM certificate chain.")
+@click.option("--tls-key", type=_FILE, help="Its PEM private key, unless the same file holds it.")
+@click.option("--allow-host", multiple=True, metavar="NAME", help="Another name by which clients reach the server.")
+@click.option("--allow-origin", multiple=True, metavar="URL", help="A site whose pages may call the server.")
+@click.option(
+    "--client-timeout",
+    type=click.IntRange(1, 3600),
+    default=30,
+    show_default=True,
+    metavar="SECONDS",
+    help="How long to wait for a client that stops sending or reading.",
+)
+@json_option
+def serve(
+    host: str,
+    port: int,
+    tls_cert: Path | None,
+    tls_key: Path | None,
+    allow_host: tuple[str, ...],
+    allow_origin: tuple[str, ...],
+    client_timeout: int,
+    as_json: bool,
+) -> None:
+    """Offer the operations over HTTP and MCP, and keep turns going.
+
+    Callers need a token from `reeve tokens create`. Stopping the server leaves every turn resumable.
+    """
+    from reeve.http.listener import Listener, tls_context
+    from reeve.http.origins import Origins
+
+    if tls_key and not tls_cert:
+        raise click.UsageError("--tls-key needs --tls-cert.")
+    with closing(Listener(host, port, tls_context(tls_cert, tls_key) if tls_cert else None)) as listener:
+        origins = Origins((listener.name, *allow_host), allow_origin)
+        ready = partial(emit, {"url": listener.url}) if as_json else partial(say, f"Serving at {listener.url}")
+        _start_log()
+        with_node(lambda node: _serve(node, listener, origins, client_timeout, ready))
+
+
+async def _serve(
+    node: Node, listener: "Listener", origins: "Origins", patience: int, ready: Callable[[], None]
+) -> None:
+    from reeve.http import server
+    from reeve.http.access import Access
+    from reeve.http.app import application
+    from reeve.http.metrics import Metrics
+
+    stopping = asyncio.Event()
+    for stop in (signal.SIGINT, signal.SIGTERM):
+        asyncio.get_running_loop().add_signal_handler(stop, stopping.set)
+    server.allow_many_files()
+    await _warm_up(node)
+    if not tokens.issued(node.journal):
+        warn("No caller can get in yet. Make a token: reeve tokens create NAME --grant threads.read", dim=True)
+    async with AsyncExitStack() as stack:
+        dispatcher = await stack.enter_async_context(aclosing(InProcess(node, adopts=("any", "client"))))
+        control = await stack.enter_async_context(aclosing(Control(node, dispatcher)))
+        access = Access(partial(tokens.authenticate, node.store), stopping, patience)
+        app = application(control, access, origins, Metrics(node.journal, lambda: dispatcher.driving))
+        gc.freeze()  # the libraries stay for good, so no collection need walk them again
+        await server.run(app, listener, patience=patience, stopping=stopping, ready=ready)
+
+
+async def _warm_up(node: Node) -> None:
+    """So that the first turn waits for no import. A model that cannot be used is for that turn to report."""
+    model = node.store.config().profile("default").model
+    with suppress(ReeveError, TimeoutError):
+        async with asyncio.timeout(WARM_UP_SECONDS):
+            await node.backend.prepare(model or (await node.backend.choose_model())[0])
+
+
+class _Discreet(logging.Formatter):
+    """A library's message or traceback may quote a request, so only its source is shown."""
+
+    def format(self, record: logging.LogRecord) -> str:
+        if os.environ.get("REEVE_DEBUG"):
+            return super().format(record)
+        own = record.name == "reeve"
+        said = record.getMessage() if own else f"{record.name} reports an error. REEVE_DEBUG=1 shows it."
+        return f"{self.formatTime(record)} {said}"
+
+
+def _start_log() -> None:
+    handler = logging.StreamHandler()
+    handler.setFormatter(_Discreet())
+    logging.basicConfig(level=logging.ERROR, handlers=[handler])
+    logging.getLogger("reeve").setLevel(logging.WARNING)
