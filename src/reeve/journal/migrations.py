@@ -21,8 +21,9 @@ MIGRATIONS = [
     CREATE INDEX threads_by_birth ON threads (created_at, id);
     CREATE TABLE turns (
         id TEXT PRIMARY KEY, thread_id TEXT NOT NULL, seq BIGINT NOT NULL, status TEXT NOT NULL, parent TEXT,
-        dispatch TEXT NOT NULL
+        dispatch TEXT NOT NULL, requester TEXT
     );
+    CREATE INDEX turns_by_requester ON turns (requester, id) WHERE dispatch <> 'client' AND parent IS NULL;
     CREATE INDEX turns_runnable ON turns (thread_id) WHERE status IN ('queued', 'running');
     CREATE INDEX turns_by_thread ON turns (thread_id, seq);
     CREATE INDEX turns_by_parent ON turns (parent) WHERE parent IS NOT NULL;
@@ -48,6 +49,8 @@ MIGRATIONS = [
         id TEXT PRIMARY KEY, request TEXT NOT NULL, result TEXT NOT NULL, created_at TEXT NOT NULL
     );
     CREATE INDEX retry_keys_by_age ON retry_keys (created_at);
+    CREATE TABLE notices (subject TEXT NOT NULL, occasion TEXT NOT NULL, sent_at TEXT NOT NULL);
+    CREATE INDEX notices_by_subject ON notices (subject);
     CREATE TABLE quota_use (
         principal TEXT NOT NULL, quota TEXT NOT NULL, period TEXT NOT NULL, used BIGINT NOT NULL,
         PRIMARY KEY (principal, quota)

@@ -89,12 +89,13 @@ class Transaction(Reader):
 
     def _index_turn(self, stream: str, seq: int, at: str, turn: ev.TurnQueued) -> None:
         self.execute(
-            "INSERT INTO turns VALUES (?, ?, ?, 'queued', ?, ?)",
+            "INSERT INTO turns VALUES (?, ?, ?, 'queued', ?, ?, ?)",
             turn.turn_id,
             stream,
             seq,
             turn.parent_turn,
             turn.dispatch,
+            turn.by,
         )
         self.execute(
             "UPDATE threads SET title = coalesce(nullif(title, ''), ?), updated_at = ?, private = private | ?"

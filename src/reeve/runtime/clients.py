@@ -38,6 +38,7 @@ from reeve.tools.read_output import ReadOutput
 from reeve.tools.run_command import RunCommand
 from reeve.tools.tool import Tool
 
+MAX_OPEN_CALLS = 100
 _OWN = (
     RunCommand,
     ReadFile,
@@ -116,18 +117,27 @@ class ClientSession:
 
     def begin(self, tool: str, arguments: Mapping[str, Any], *also: Change) -> ClientCall:
         """`also` is stored with the call."""
+        if len(self._calls) >= MAX_OPEN_CALLS:
+            raise ReeveError("resource_exhausted", f"{MAX_OPEN_CALLS} calls are under way. Wait for one, or cancel it.")
         call = ClientCall()
         self._calls[call.turn_id] = call, asyncio.create_task(self._serve(call, tool, arguments, also))
         return call
 
-    async def aclose(self) -> None:
-        """Cancel what has not started, and wait for the rest."""
+    async def aclose(self, patience: float | None = None) -> str | None:
+        """Cancel what has not started, and wait for the rest.
+
+        A command that outlasts `patience` goes on. This then gives the thread, whose next driver records the outcome.
+        """
         for call, _ in self._calls.values():
             call.abandon()
         try:
-            await asyncio.gather(*(task for _, task in self._calls.values()))
+            async with asyncio.timeout(patience):
+                await asyncio.gather(*(task for _, task in self._calls.values()), return_exceptions=True)
+        except TimeoutError:
+            return self._log.state.id if self._log else None
         finally:
             await self._stack.aclose()
+        return None
 
     async def _serve(self, client: ClientCall, tool: str, arguments: Mapping[str, Any], also: Sequence[Change]) -> None:
         try:

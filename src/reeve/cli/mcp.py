@@ -1,0 +1,76 @@
+"""`reeve mcp`."""
+
+import os
+from collections.abc import Callable, Iterable
+from contextlib import aclosing
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from reeve.cli.opening import with_node
+from reeve.cli.output import warn
+from reeve.control.principals import GRANTS, MODEL_GRANTS, Principal
+
+if TYPE_CHECKING:
+    from reeve.runtime.node import Node
+
+
+def _choice(*names: str) -> "click.Choice[str]":
+    return click.Choice(names, case_sensitive=False)
+
+
+def _session_options(command: Callable[..., None]) -> Callable[..., None]:
+    options = [
+        click.option("--profile", metavar="NAME", help="A profile from config.toml, for the client's calls."),
+        click.option("--allow", type=_choice("read", "change", "opaque"), help="The highest effect that runs unasked."),
+        click.option("--read-only/--no-read-only", default=None, help="Deny every call but a read."),
+        click.option("--sandbox", type=_choice("off", "read-only", "workspace-write")),
+        click.option("--privacy/--no-privacy", default=None, help="Also hide addresses, names and variables."),
+        click.option("--inbox-only", is_flag=True, help="Take no answers through the client's forms."),
+    ]
+    for option in reversed(options):
+        command = option(command)
+    return command
+
+
+@click.group()
+def mcp() -> None:
+    """Serve an MCP client on standard input and output."""
+
+
+@mcp.command()
+@click.option("--grant", "grants", multiple=True, type=_choice(*GRANTS), help="Let the client do this as well.")
+@_session_options
+def serve(grants: tuple[str, ...], **options: Any) -> None:
+    """Offer Reeve's tools, operations and rulebooks."""
+    with_node(lambda node: _serve(node, grants, proxy=False, **options))
+
+
+@mcp.command()
+@_session_options
+def proxy(**options: Any) -> None:
+    """Offer the tools of the MCP servers in config.toml, through the gate."""
+    with_node(lambda node: _serve(node, (), proxy=True, **options))
+
+
+async def _serve(
+    node: "Node", grants: Iterable[str], *, proxy: bool, profile: str | None, inbox_only: bool, **options: Any
+) -> None:
+    from reeve.control.control import Control
+    from reeve.mcp.caller import Caller
+    from reeve.mcp.stdio import serve_stdio
+    from reeve.runtime.clients import ClientSession
+    from reeve.runtime.dispatch import Detached
+
+    user, overrides = node.store.user, {key: it for key, it in options.items() if it is not None}
+    chosen = node.store.config().profile(profile or "default", overrides)
+    if proxy and not node.store.config().mcp_servers:
+        warn("reeve: There is nothing to offer yet. Add [mcp_servers.NAME] to config.toml.")
+    model = Principal(f"mcp:{user}", "mcp", MODEL_GRANTS.union(grants))
+    person = None if inbox_only else Principal(user, "mcp", frozenset({"interactions.write"}))
+    session = ClientSession(
+        node, model.name, os.getcwd(), own=not proxy, upstream=proxy, warn=warn, profile=profile, overrides=overrides
+    )
+    confined = {key: True for key in ("read_only", "privacy") if getattr(chosen, key)}
+    async with aclosing(Control(node, Detached(node))) as control:
+        await serve_stdio(Caller(control, model, person, session, confined), proxy=proxy)

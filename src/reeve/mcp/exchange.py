@@ -1,0 +1,111 @@
+"""One request while it is served: what its client can do, and what is said to it before the answer."""
+
+import asyncio
+from collections.abc import Coroutine, Iterator
+from contextlib import contextmanager, suppress
+from itertools import count
+from typing import Any, get_args
+
+from mcp import MCPError, types
+from mcp.server import ServerRequestContext
+from mcp.shared.message import ServerMessageMetadata
+from mcp.types.version import MODERN_PROTOCOL_VERSIONS
+from pydantic import ValidationError
+
+from reeve.core.errors import ReeveError
+from reeve.core.interactions import Interaction
+from reeve.core.requests import how_to_answer
+from reeve.mcp import forms
+from reeve.mcp.caller import Caller
+from reeve.mcp.results import Json
+
+Context = ServerRequestContext[Any, Any]
+PROGRESS_SECONDS = 10
+_HEARS_NOTICES = get_args(types.LoggingLevel)[: get_args(types.LoggingLevel).index("notice") + 1]
+
+
+def is_modern(context: Context) -> bool:
+    """From 2026-07-28 on there is no handshake, and a server sends no requests."""
+    return context.protocol_version in MODERN_PROTOCOL_VERSIONS
+
+
+@contextmanager
+def meanwhile(work: Coroutine[Any, Any, None]) -> Iterator[None]:
+    task = asyncio.create_task(work)
+    try:
+        yield
+    finally:
+        task.cancel()
+
+
+class Exchange:
+    def __init__(self, caller: Caller, context: Context) -> None:
+        self.caller, self.context, self.modern = caller, context, is_modern(context)
+        self.capabilities = context.session.client_capabilities or types.ClientCapabilities()
+        self._steps = count(1)
+        self._awaited: Interaction | None = None
+
+    @property
+    def has_forms(self) -> bool:
+        offered = self.capabilities.elicitation
+        return bool(self.caller.person and offered and (offered.form or not offered.url))
+
+    @contextmanager
+    def kept_alive(self) -> Iterator[None]:
+        """Progress restarts the timeout of most clients."""
+        if "progress_token" in (self.context.meta or {}):
+            with meanwhile(self._tick()):
+                yield
+        else:
+            yield
+
+    async def put(self, asked: Interaction, meta: Json | None = None) -> None:
+        """Name a request, and show its form where the server may send one. Cancelling this withdraws the form."""
+        self._awaited = asked
+        await self._report()
+        level = (self.context.meta or {}).get(types.LOG_LEVEL_META_KEY) if self.modern else self.caller.log_level
+        if level in _HEARS_NOTICES:
+            notice = types.LoggingMessageNotificationParams(level="notice", logger="reeve", data=self._status())
+            await self.context.session.send_notification(
+                types.LoggingMessageNotification(params=notice), self.context.request_id
+            )
+        if self.has_forms and not self.modern:
+            params = types.ElicitRequestFormParams.model_validate(forms.form(asked) | {"_meta": meta})
+            related = ServerMessageMetadata(related_request_id=self.context.request_id)
+            with suppress(MCPError, ValidationError):  # the inbox still has it
+                request = types.ElicitRequest(params=params)
+                await self.record(
+                    asked, await self.context.session.send_request(request, types.ElicitResult, metadata=related)
+                )
+
+    async def record(self, asked: Interaction, reply: object) -> None:
+        """An answer that is late or invalid changes nothing. Its refusal is in the audit."""
+        if (person := self.caller.person) and isinstance(reply, types.ElicitResult):
+            operation, arguments = forms.answer(asked, reply)
+            with suppress(ReeveError):
+                await self.caller.control.call(person, operation, {"interaction_id": asked.id, **arguments})
+
+    def is_pending(self, asked: Interaction) -> bool:
+        return any(it.id == asked.id for it in self.caller.control.node.journal.pending(turns=[asked.turn_id]))
+
+    async def put_until_settled(self, asked: Interaction, meta: Json | None = None) -> None:
+        journal = self.caller.control.node.journal
+        with meanwhile(self.put(asked, meta)):
+            while self.is_pending(asked):
+                await journal.growth.beyond(asked.thread_id, journal.head(asked.thread_id).seq)
+        self._awaited = None
+
+    async def _tick(self) -> None:
+        while True:
+            await asyncio.sleep(PROGRESS_SECONDS)
+            await self._report()
+
+    async def _report(self) -> None:
+        await self.context.session.report_progress(next(self._steps), message=self._status())
+
+    def _status(self) -> str:
+        return waiting_for(self._awaited) if self._awaited else "At work."
+
+
+def waiting_for(asked: Interaction) -> str:
+    return f"Waiting for a person to answer {asked.id}:\n{how_to_answer(asked)}"

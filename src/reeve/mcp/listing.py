@@ -1,0 +1,55 @@
+"""Tools and operations as `tools/list` describes them."""
+
+from functools import cache
+
+import msgspec
+from msgspec import Struct
+
+from reeve.control.table import lookup
+from reeve.core.conversation import ToolSpec
+from reeve.mcp.results import Json, Outcome, Refusal
+from reeve.runtime.clients import OWN_TOOLS
+
+OWN_NAMES = frozenset(spec.name for spec in OWN_TOOLS)
+# Hints for a client's own prompts. The gate judges each call whatever they say.
+_READ_ONLY = ("read_file", "read_output", "read_rulebook", "fetch_url")
+_ADDITIVE = ("generate_secret",)
+_CLOSED_WORLD = ("read_output", "read_rulebook", "generate_secret", "stop_job")
+
+
+def listed_tool(spec: ToolSpec) -> Json:
+    listing = _own_listing(spec.name) if spec.name in OWN_NAMES else spec.listing
+    return {"name": spec.name, "description": spec.description, "inputSchema": spec.schema, **listing}
+
+
+@cache
+def listed_operation(name: str) -> Json:
+    operation = lookup(name, "mcp")
+    return {
+        "name": name,
+        "title": operation.title,
+        "description": operation.description,
+        "inputSchema": operation.input_schema,
+        "outputSchema": _or_refusal(operation.output),
+        "annotations": operation.annotations,
+        **({"execution": {"taskSupport": "optional"}} if operation.starts_turn else {}),
+    }
+
+
+@cache
+def _own_listing(name: str) -> Json:
+    return {
+        "title": name.replace("_", " ").capitalize().replace("url", "URL"),
+        "outputSchema": _or_refusal(Outcome),
+        "annotations": {
+            "readOnlyHint": name in _READ_ONLY,
+            "destructiveHint": name not in (*_READ_ONLY, *_ADDITIVE),
+            "openWorldHint": name not in _CLOSED_WORLD,
+        },
+    }
+
+
+def _or_refusal(shape: type[Struct]) -> Json:
+    """Some clients hold the structured part of an error to the output schema too."""
+    references, definitions = msgspec.json.schema_components([shape, Refusal])
+    return {"type": "object", "anyOf": list(references), "$defs": definitions}
