@@ -1,4 +1,5 @@
 import asyncio
+from contextlib import aclosing
 
 import pytest
 from support.embedding import eventually
@@ -151,6 +152,20 @@ def test_a_subscriber_gets_live_text_in_its_place_among_the_stored_events(reeve)
         "call_finished",
     ]
     assert "".join(event["text"] for event in seen if event["type"] == "text") == "One. Two. "
+
+
+def test_a_subscriber_sees_a_running_commands_output_redacted(reeve):
+    async def work(runtime):
+        turn = await start(runtime, reeve, allow="change")
+        async with aclosing(runtime.subscribe(turn.thread_id)) as events:
+            output = await anext(event async for event in events if event["type"] == "output")
+        (reeve.work / "go").touch()
+        await runtime.wait(turn.id)
+        return output["text"]
+
+    (reeve.work / "log").write_text(f"key {fake_token()}\n")
+    reeve.script(sh(f"cat log; {WAITS}"))
+    assert embed(reeve, work).startswith("key REEVE_SECRET_")
 
 
 def test_a_slow_subscriber_holds_up_nothing_and_is_told_that_it_fell_behind(reeve, monkeypatch):

@@ -19,6 +19,7 @@ from reeve.hosts import sandbox
 from reeve.hosts.host import Command
 from reeve.hosts.hosts import Hosts
 from reeve.journal.database import damaged
+from reeve.runtime import notices
 from reeve.runtime.node import Node
 from reeve.runtime.settings import Launch
 from reeve.warden.warden import Warden
@@ -33,10 +34,11 @@ class Finding(Struct, frozen=True):
 
 
 @click.command()
+@click.option("--notify", is_flag=True, help="Also send a test notice to each destination under [notify].")
 @json_option
-def doctor(as_json: bool) -> int:
+def doctor(notify: bool, as_json: bool) -> int:
     """Check the config, policy, journal, shell, sandbox and model, and say how to mend what is wrong."""
-    findings = asyncio.run(_Examination().run())
+    findings = asyncio.run(_Examination().run(notify=notify))
     healthy = all(finding.ok for finding in findings)
     if as_json:
         emit({"ok": healthy, "checks": findings})
@@ -50,7 +52,7 @@ class _Examination:
     def __init__(self) -> None:
         self._home, self._stack, self._findings = Home(), AsyncExitStack(), list[Finding]()
 
-    async def run(self) -> list[Finding]:
+    async def run(self, *, notify: bool) -> list[Finding]:
         async with self._stack:
             ready = [await self._try(check) for check in (self.config, self.policy, self.journal)]
             await self._try(self.disk)
@@ -59,6 +61,8 @@ class _Examination:
                 ready.append(await self._try(self.sandbox))
             if all(ready):
                 await self._try(self.model)
+            if notify and all(ready[:3]):
+                await self._try(self.notify)
         return self._findings
 
     async def _try(self, check: Callable[[], Awaitable[str]]) -> bool:
@@ -115,6 +119,17 @@ class _Examination:
         await sandbox.check(profile, os.getcwd(), os.environ, self._home)
         reach = ", ".join(profile.sandbox_network) or "no address"
         return f"{profile.sandbox} holds under {profile.sandbox_runtime}; commands may reach {reach}"
+
+    async def notify(self) -> str:
+        if not (urls := notices.destinations(self._node.store)):
+            raise ReeveError("not_found", "config.toml has no `urls` or `url_secrets` under [notify].")
+        for number, url in enumerate(urls, 1):
+            try:
+                await notices.send([url], "Reeve test", "Notices from Reeve arrive here.", "info")
+            except ReeveError as error:
+                fault = f"Destination {number} did not take it. Check its URL against apprise's manual."
+                raise ReeveError(error.kind, error.message if error.kind == "unsupported" else fault) from None
+        return f"destinations that took a test notice: {len(urls)}"
 
     async def model(self) -> str:
         settings = await Launch(self._node.store, None, {}).check(os.getcwd(), self._node.backend)

@@ -5,13 +5,13 @@ import signal
 import sys
 from collections.abc import Callable
 from functools import wraps
-from typing import Any
+from typing import Any, get_args
 
 import click
 from msgspec import Struct
 
-from reeve.cli.narration import EventStream, Narrator
-from reeve.cli.output import FAILED, INTERRUPTED, PARKED, dollars, emit, json_option, warn
+from reeve.cli.narration import EventStream, Narrator, Warnings
+from reeve.cli.output import FAILED, INTERRUPTED, PARKED, dollars, emit, json_option, say, warn
 from reeve.cli.prompting import Prompter, has_terminal
 from reeve.cli.requests import describe, how_to_answer
 from reeve.core.errors import ConfigError, JournalError
@@ -22,11 +22,11 @@ from reeve.runtime.results import TurnResult
 from reeve.runtime.watching import Watcher
 
 _EXIT = {"done": 0, "running": 0, "failed": FAILED, "parked": PARKED, "interrupted": INTERRUPTED}
-_ON_ASK: dict[str, OnAsk] = {"prompt": "wait", "wait": "wait", "park": "park", "deny": "deny"}
+_VERDICTS = {"ok": (0, "green"), "alert": (11, "red"), "unknown": (12, "yellow")}
 
 
 class Manner(Struct, frozen=True):
-    on_ask: str
+    on_ask: OnAsk
     as_json: bool
     events: bool
 
@@ -36,19 +36,19 @@ def following_options(command: Callable[..., int]) -> Callable[..., int]:
 
     @click.option(
         "--on-ask",
-        type=click.Choice(list(_ON_ASK), case_sensitive=False),
+        type=click.Choice(get_args(OnAsk), case_sensitive=False),
         help="When a human is needed: prompt here, wait for an answer from elsewhere, park and exit, or deny."
         "  [default: prompt on a terminal, else park]",
     )
     @click.option("--events", is_flag=True, help="Print each stored event as a line of JSON.")
     @json_option
     @wraps(command)
-    def with_manner(on_ask: str | None, as_json: bool, events: bool, **arguments: Any) -> int:
+    def with_manner(on_ask: OnAsk | None, as_json: bool, events: bool, **arguments: Any) -> int:
         if as_json and events:
             raise ConfigError("Use --json or --events, not both. The last event of a turn holds its result.")
         if on_ask == "prompt" and not has_terminal():
             raise ConfigError("--on-ask prompt needs a terminal. Use park, wait or deny.")
-        default = "prompt" if (sys.stdin.isatty() or sys.stderr.isatty()) and has_terminal() else "park"
+        default: OnAsk = "prompt" if (sys.stdin.isatty() or sys.stderr.isatty()) and has_terminal() else "park"
         return command(manner=Manner(on_ask or default, as_json, events), **arguments)
 
     return with_manner
@@ -66,7 +66,7 @@ async def follow(node: Node, turn_id: str, manner: Manner, *, after: int) -> int
         await pressed.wait()
         raise click.Abort
 
-    work = [node.follow(turn_id, _ON_ASK[manner.on_ask], _watcher(node, thread_id, manner), after=after)]
+    work = [node.follow(turn_id, manner.on_ask, _watcher(node, thread_id, manner), after=after)]
     loop.add_signal_handler(signal.SIGINT, pressed.set)
     try:
         prompter = [Prompter(node.interactions, thread_id).run()] if manner.on_ask == "prompt" else []
@@ -102,12 +102,17 @@ def report(node: Node, result: TurnResult, manner: Manner) -> int:
     if result.failure:
         remedy = f" {result.failure.launch.remedy} Then" if result.failure.launch else ""
         warn(f"reeve: {result.failure.message}{remedy} `reeve resume {result.thread_id}` carries on.", fg="red")
-    return _EXIT[result.status]
+    if not result.finding:
+        return _EXIT[result.status]
+    status, colour = _VERDICTS[result.finding.verdict]
+    if not (manner.as_json or manner.events):
+        say(f"{result.finding.verdict.upper()}: {' '.join(result.finding.summary.split())}", fg=colour, bold=True)
+    return status
 
 
-def _watcher(node: Node, thread_id: str, manner: Manner) -> Watcher | None:
+def _watcher(node: Node, thread_id: str, manner: Manner) -> Watcher:
     if manner.as_json:
-        return None
+        return Warnings()
     private = node.journal.is_private(thread_id)
     if manner.events:
         return EventStream(private=private)

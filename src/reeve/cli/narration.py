@@ -16,7 +16,14 @@ from reeve.runtime.watching import Watcher
 SHOWN_LINES, SHOWN_WIDTH = 12, 200
 
 
-class EventStream(Watcher):
+class Warnings(Watcher):
+    """`--json`: nothing but notices, on standard error."""
+
+    def notice(self, message: str) -> None:
+        warn(message, dim=True)
+
+
+class EventStream(Warnings):
     """`--events`: each stored event as a line of JSON."""
 
     def __init__(self, *, private: bool) -> None:
@@ -24,9 +31,6 @@ class EventStream(Watcher):
 
     def record(self, record: ev.Record) -> None:
         emit(event_line(discreet(record) if self._private else record))
-
-    def notice(self, message: str) -> None:
-        warn(message, dim=True)
 
 
 class Narrator(Watcher):

@@ -43,6 +43,7 @@ def _profile_options(command: Callable[..., int]) -> Callable[..., int]:
         click.option("--read-only/--no-read-only", default=None, help="Deny every call but a read."),
         click.option("--sandbox", type=_choice("off", "read-only", "workspace-write")),
         click.option("--privacy/--no-privacy", default=None, help="Also hide addresses, names and variables."),
+        click.option("--check/--no-check", default=None, help="End with a verdict: ok, alert or unknown."),
         click.option("--max-steps", type=click.IntRange(min=1), metavar="N", help="Stop after so many replies."),
         click.option("--max-cost", type=click.FloatRange(min=0), metavar="USD", help="Stop once so much is spent."),
         click.option("--timeout", callback=_duration, metavar="DURATION", help="Stop after so long: 90s, 15m, 2h."),
@@ -61,7 +62,8 @@ def _profile_options(command: Callable[..., int]) -> Callable[..., int]:
 def run(prompt: str | None, name: str | None, manner: Manner, **options: Any) -> int:
     """Give the agent a task, in a new thread. Piped input is attached.
 
-    Exit status: 0 done, 1 failed, 2 bad usage or config, 10 parked, 130 interrupted.
+    Exit status: 0 done, 1 failed, 2 bad usage or config, 10 parked, 130 interrupted; with --check also 11 alert and 12
+    unknown.
     """
     piped = _piped_input()
     if prompt in (None, "-"):

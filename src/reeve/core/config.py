@@ -2,6 +2,7 @@
 
 import getopt
 import re
+from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal, get_args
@@ -56,6 +57,7 @@ class Profile(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     sandbox_network: tuple[str, ...] = ()  # the hosts and ports that a sandboxed command may reach
     sandbox_grants: tuple[str, ...] = ()  # credential folders that it may read after all
     privacy: bool = False
+    check: bool = False  # the turn has to end with a verdict
     max_steps: Count = 100
     max_cost: Dollars | None = None
     timeout: Duration | None = None
@@ -91,12 +93,24 @@ class Quota(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     turns_per_day: Count | None = None
 
 
+Occasion = Literal["alert", "unknown", "failure", "parked"]
+
+
+class Notify(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    urls: tuple[str, ...] = ()  # as apprise takes them
+    url_secrets: tuple[str, ...] = ()  # names in the vault, for URLs that hold a token
+    on: tuple[Occasion, ...] = get_args(Occasion)
+    repeat_after: Duration = "6h"
+    link: Annotated[str, Meta(pattern=r"^https?://\S+$")] | None = None  # where people reach `reeve serve`
+
+
 class Config(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     providers: dict[str, Provider] = {}
     profiles: dict[str, Profile] = {}
     hosts: dict[str, HostEntry] = {}
     mcp_servers: dict[str, McpServer] = {}
     agents: dict[str, AgentConfig] = {}
+    notify: Notify = Notify()
     quotas: dict[str, Quota] = {}  # by principal, or `default` for each of the others
 
     def profile(self, name: str, overrides: dict[str, Any] | None = None) -> Profile:
@@ -119,6 +133,14 @@ def config_from(data: Mapping[str, Any], source: object) -> Config:
         for name, profile in written.profiles.items()
     }
     return structs.replace(written, profiles={"default": default} | profiles)
+
+
+def groups_by_host(entries: Mapping[str, HostEntry]) -> dict[str, tuple[str, ...]]:
+    """Each listed host, by name and by destination, to its groups: what policy needs to know."""
+    by_destination = defaultdict[str, tuple[str, ...]](tuple)
+    for entry in entries.values():
+        by_destination[entry.ssh] = tuple(dict.fromkeys(by_destination[entry.ssh] + entry.groups))
+    return {**by_destination, **{name: entry.groups for name, entry in entries.items()}}
 
 
 def host_faults(hosts: Mapping[str, HostEntry]) -> Iterator[str]:

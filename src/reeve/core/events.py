@@ -89,11 +89,17 @@ class InterruptRequested(_Event, frozen=True):
     superseded: bool = False  # by a new prompt, which waits for a running command instead of stopping it
 
 
+class Finding(Struct, frozen=True):
+    verdict: Literal["ok", "alert", "unknown"]
+    summary: str
+
+
 class TurnEnded(_Event, frozen=True):
     turn_id: str
     status: Ending
     text: str = ""
     error: Failure | None = None
+    finding: Finding | None = None  # of a check
 
 
 # The agent

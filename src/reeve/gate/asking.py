@@ -11,7 +11,8 @@ from reeve.gate import answers
 from reeve.gate.inbox import has_expired
 from reeve.journal.log import ThreadLog
 
-OnAsk = Literal["park", "wait", "deny"]
+OnAsk = Literal["prompt", "wait", "park", "deny"]
+WAITING: tuple[OnAsk, ...] = ("prompt", "wait")  # they differ only in whether a person is looking on
 
 
 class Parked(Exception):
@@ -56,7 +57,7 @@ class Asking:
         def is_over() -> bool:
             return interactions[interaction_id].status != "pending" or has_expired(interactions[interaction_id])
 
-        if self._on_ask == "wait":
+        if self._on_ask in WAITING:
             await self._log.until(is_over)
         elif self._on_ask == "park" and not is_over():
             raise Parked

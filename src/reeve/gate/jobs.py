@@ -12,12 +12,15 @@ from reeve.core.actions import Action, Part
 from reeve.core.conversation import ToolSpec
 from reeve.core.errors import JournalError, ReeveError
 from reeve.core.tasks import together
+from reeve.core.text import clean
 from reeve.gate.outcomes import Outcomes
 from reeve.gate.redaction import Redaction
 from reeve.journal.state import CallState, ThreadState
 from reeve.tools.run_command import RunCommand
 from reeve.tools.schema import arguments_schema
 from reeve.tools.tool import Arguments, Job, Result
+
+LATEST_CHARS = 4000
 
 
 class Jobs:
@@ -35,6 +38,18 @@ class Jobs:
         if job and job.job_ended:
             return job.job_ended.text
         raise ReeveError("not_found", f"There is no job or cut result {output_id!r}. Use the id that the result gave.")
+
+    async def latest_output(self, call: CallState) -> str:
+        """The end of what a running command has printed, for a person to watch. Nothing rests on it."""
+        if call.call.tool != RunCommand.spec.name or not (call.started and call.started.witness):
+            return ""
+        try:
+            arguments, _ = self._redaction.for_judging(call.call.arguments, {})
+            result = await self._commands.look(arguments, call.started.witness, 0, stop=False)
+        except ReeveError:
+            return ""
+        texts = (self._redaction.mask(clean(passage.text)) for passage in result.passages if result.job)
+        return "".join(text[-LATEST_CHARS:] for text in texts)
 
     def get(self, job_id: str) -> CallState:
         if job_id not in self._thread.jobs:

@@ -5,8 +5,8 @@ from msgspec import Struct, structs
 from reeve.core.actions import Action, Decision, Effect, Place, Script
 from reeve.core.config import Profile
 from reeve.core.placeholders import placeholders_in
-from reeve.gate.review import allowances_in_force
-from reeve.runtime.orientation import rulebooks_of
+from reeve.gate.judging import allowances_in_force
+from reeve.runtime.open_home import rulebooks_of
 from reeve.runtime.store import Store
 
 

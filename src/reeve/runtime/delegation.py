@@ -52,7 +52,7 @@ class Delegate:
         left = None if budget is None else max(0.0, budget - self._turn.usage.cost_usd)
         if steps < 1:
             raise ReeveError("resource_exhausted", "This turn has no steps left to give to another agent.")
-        profile = structs.replace(parent.profile, max_steps=steps, max_cost=left, timeout=None)
+        profile = structs.replace(parent.profile, max_steps=steps, max_cost=left, timeout=None, check=False)
         environment, seal = vault.put(thread_id, vault.get(self._thread.environment))
         prompt = self._thread.calls[job.call_id].call.arguments["prompt"]  # as stored, with every placeholder
 

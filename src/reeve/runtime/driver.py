@@ -17,12 +17,16 @@ from reeve.gate.gate import Gate, Interrupted
 from reeve.gate.permits import PERMIT
 from reeve.journal.log import ThreadLog
 from reeve.journal.state import TurnState
+from reeve.runtime.checks import INSTRUCTION, finding_of
 from reeve.runtime.hooks import TurnInfo
+from reeve.runtime.notices import Notices
 from reeve.runtime.orientation import turn_context
 from reeve.runtime.store import Store
 from reeve.runtime.watching import Watcher
 from reeve.runtime.workbench import Workbench
 from reeve.tools.tool import Tool
+
+PEEK_SECONDS, MAX_PEEKED = 0.5, 8
 
 
 class Crew(Struct, frozen=True):
@@ -45,12 +49,25 @@ class _Driver:
     def __init__(self, store: Store, log: ThreadLog, turn: TurnState, bench: Workbench, crew: Crew) -> None:
         self._store, self._log, self._turn, self._bench, self._crew = store, log, turn, bench, crew
         self._info = TurnInfo(thread_id=log.state.id, turn_id=turn.id, cwd=bench.cwd, prompt=turn.queued.prompt)
+        self._notices = Notices(store, log.state, turn, crew.watcher.notice)
+        bench.on_request = self._notices.asked if crew.on_ask in ("park", "wait") else None
 
     async def drive(self) -> None:
         """Each pass acts on the turn as the journal shows it, and an interrupt from any process starts a new pass."""
         while not self._turn.ended:
             seen = self._turn.interrupt
-            await race(self._wind_up(seen) if seen else self._work(), self._next_interrupt(seen))
+            await race(self._wind_up(seen) if seen else self._work(), self._next_interrupt(seen), self._show_output())
+        if self._crew.on_ask != "prompt":
+            await self._notices.ended(self._turn.ended)
+
+    async def _show_output(self) -> None:
+        calls, watcher = self._log.state.calls, self._crew.watcher
+        while True:
+            await asyncio.sleep(PEEK_SECONDS)
+            running = [it for it in calls.values() if it.started and not it.finished] if watcher.wants_output() else []
+            for call in running[:MAX_PEEKED]:
+                if text := await self._bench.jobs.latest_output(call):
+                    watcher.output(call.call.id, text)
 
     async def _next_interrupt(self, seen: InterruptRequested | None) -> None:
         await self._log.until(lambda: self._turn.interrupt is not seen)
@@ -82,7 +99,9 @@ class _Driver:
         while not self._turn.ended:  # steering that arrives with the answer keeps the turn going
             await self._crew.agent(turn)
             await self._bench.jobs.collect()
-            await self._log.commit_if_current(TurnEnded(turn.id, "done", turn.answer or ""))
+            await self._log.commit_if_current(
+                TurnEnded(turn.id, "done", turn.answer or "", None, finding_of(self._turn, None))
+            )
 
     async def _wind_up(self, interrupt: InterruptRequested) -> None:
         await self._bench.wind_up(self._plain_gate(), self._turn, interrupt)
@@ -92,7 +111,7 @@ class _Driver:
         await self._plain_gate().close(self._turn, failure.message, stop=True)
         await self._bench.jobs.collect()
         if not self._turn.ended:
-            await self._log.commit(TurnEnded(self._turn.id, "failed", error=failure))
+            await self._log.commit(TurnEnded(self._turn.id, "failed", "", failure, finding_of(self._turn, failure)))
 
     async def _gate(self) -> Gate:
         crew, bench, scope = self._crew, self._bench, None
@@ -110,6 +129,8 @@ class _Driver:
     async def _context(self) -> str:
         bench, profile = self._bench, self._turn.queued.profile
         context = await turn_context(self._store, self._log.state, bench.cwd, bench.env, profile, bench.redaction)
+        if profile.check:
+            context += f"\n\n{INSTRUCTION}"
         if augment := self._store.hooks.augment_prompt:
             with _hook("augment_prompt"):
                 context += "\n\n" + bench.redaction.hide(await augment(self._info))

@@ -22,18 +22,24 @@ MAX_BUFFERED = 1000
 
 
 class Live(Struct, frozen=True):
-    """A preview of the reply being written, a notice that voids the preview, or word that some of these were lost."""
+    """What is never stored.
 
-    type: Literal["text", "notice", "fell_behind"]
+    `text` previews the reply being written, and `notice` voids that preview. `output` is the end of what a running
+    command has printed, and replaces the last for that call. `fell_behind` says that some of these were lost.
+    """
+
+    type: Literal["text", "notice", "output", "fell_behind"]
     text: str
     after: int  # the stored event that it follows
+    call_id: str = ""
 
 
 def feed_line(thread_id: str, item: Record | Live) -> dict[str, Any]:
     """As every surface sends it. Only a stored event has a `seq`."""
-    return (
-        event_line(item) if isinstance(item, Record) else {"thread_id": thread_id, "type": item.type, "text": item.text}
-    )
+    if isinstance(item, Record):
+        return event_line(item)
+    line = {"thread_id": thread_id, "type": item.type, "text": item.text}
+    return line | {"call_id": item.call_id} if item.call_id else line
 
 
 class _Subscriber:
@@ -91,13 +97,16 @@ class Feed:
             if not self._subscribers[thread_id]:
                 del self._subscribers[thread_id]
 
-    def publish(self, thread_id: str, kind: Literal["text", "notice"], text: str) -> None:
+    def is_watched(self, thread_id: str) -> bool:
+        return thread_id in self._subscribers
+
+    def publish(self, thread_id: str, kind: Literal["text", "notice", "output"], text: str, call_id: str = "") -> None:
         if kind == "text":
             self._drafts.setdefault(thread_id, []).append(text)
-        else:
+        elif kind == "notice":
             self._drafts.pop(thread_id, None)
         for subscriber in self._subscribers.get(thread_id, ()):
-            subscriber.offer(Live(kind, text, self._journal.head(thread_id).seq))
+            subscriber.offer(Live(kind, text, self._journal.head(thread_id).seq, call_id))
 
     def note(self, record: Record) -> None:
         if isinstance(record.event, Replied | TurnEnded):
@@ -118,3 +127,9 @@ class _Relay(Watcher):
 
     def notice(self, message: str) -> None:
         self._feed.publish(self._thread_id, "notice", message)
+
+    def wants_output(self) -> bool:
+        return self._feed.is_watched(self._thread_id)
+
+    def output(self, call_id: str, text: str) -> None:
+        self._feed.publish(self._thread_id, "output", text, call_id)

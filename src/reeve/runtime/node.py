@@ -15,13 +15,14 @@ from reeve.core.errors import ReeveError
 from reeve.core.home import Home
 from reeve.core.launch import LaunchError
 from reeve.core.mcp_servers import McpServer
-from reeve.gate.asking import OnAsk
+from reeve.gate.asking import WAITING, OnAsk
 from reeve.gate.permits import Permit
 from reeve.journal.growth import POLL_SECONDS
 from reeve.journal.log import ThreadLog
 from reeve.journal.origin import THREAD_VARIABLE
 from reeve.journal.reader import OPEN
 from reeve.journal.state import TurnState
+from reeve.runtime.checks import ReportVerdict
 from reeve.runtime.delegation import Delegate
 from reeve.runtime.driver import Crew, drive
 from reeve.runtime.feed import Feed
@@ -95,7 +96,7 @@ class Node:
                     if not await self._drive(log, on_ask, watcher or Watcher()):
                         break
             # Looked at after unlocking: an answer that found the lock held is seen here, so no wake-up is lost.
-            if on_ask != "wait" and self.is_parked(thread_id):
+            if on_ask not in WAITING and self.is_parked(thread_id):
                 break
             if not driving:
                 await asyncio.sleep(POLL_SECONDS)
@@ -115,7 +116,7 @@ class Node:
         for turn_id in reversed(turns):
             await self.threads.interrupt(turn_id)
         for turn_id in turns:
-            await self.follow(turn_id, "wait")
+            await self.follow(turn_id, "prompt")
         threads = map(self.store.state, (thread_id, *self.journal.children(thread_id)))
         busy = [thread for thread in threads if any(not job.job_ended for job in thread.jobs.values())]
         for thread in busy:
@@ -175,6 +176,7 @@ class Node:
             return [*await self.upstream_tools(warn), *(await guests.tools(warn) if guests else ())]
 
         tools: list[Tool] = [] if turn.queued.parent_turn else [Delegate(self.store, log, turn, follow_child)]
+        tools += [ReportVerdict()] if turn.queued.profile.check else []
         tools += map(FunctionTool, self._hooks.tools)
         tools += [] if turn.queued.profile.agent == OWN.name else [Permit(log.state.started.cwd)]
         return Crew(self._work, tools, remote_tools, on_ask, watcher)

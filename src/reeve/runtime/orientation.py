@@ -13,8 +13,7 @@ from reeve.core.conversation import ModelInfo
 from reeve.core.errors import ReeveError
 from reeve.gate.redaction import Redaction
 from reeve.journal.state import ThreadState
-from reeve.rulebooks.selection import Selection
-from reeve.rulebooks.shelf import Shelf
+from reeve.runtime.open_home import rulebooks_of
 from reeve.runtime.store import Store
 
 
@@ -22,10 +21,6 @@ class Preview(Struct, frozen=True):
     model: str | None
     system: str
     notice: str = ""
-
-
-def rulebooks_of(store: Store, profile: Profile) -> Selection:
-    return Selection(Shelf(store.journal, store.vault), profile)
 
 
 async def turn_context(

@@ -5,7 +5,7 @@ from typing import Literal
 from msgspec import Struct, structs
 
 from reeve.core.conversation import Usage
-from reeve.core.events import Compacted, DelegationEnded, Replied, TurnEnded
+from reeve.core.events import Compacted, DelegationEnded, Finding, Replied, TurnEnded
 from reeve.core.launch import Failure
 from reeve.journal.locks import Locks
 from reeve.journal.reader import OPEN, Reader, ThreadRow, TurnStatus
@@ -44,6 +44,7 @@ class TurnResult(Struct, frozen=True, kw_only=True):
     pending: list[str]
     usage: Usage
     failure: Failure | None
+    finding: Finding | None  # of a check that has ended
 
 
 def turn_result(journal: Reader, turn_id: str) -> TurnResult:
@@ -69,4 +70,5 @@ def turn_result(journal: Reader, turn_id: str) -> TurnResult:
         pending=pending,
         usage=usage,
         failure=ended.error if ended else None,
+        finding=ended.finding if ended else None,
     )

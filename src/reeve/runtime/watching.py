@@ -15,6 +15,12 @@ class Watcher:
     def notice(self, message: str) -> None:
         """A retry, a download or the like. It voids the preview so far."""
 
+    def wants_output(self) -> bool:
+        return False
+
+    def output(self, call_id: str, text: str) -> None:
+        """The end of what a running command has printed so far, if that is wanted."""
+
 
 class CallsOnly(Watcher):
     """Shows a child thread's calls and requests to its parent's watcher. Its words are for the parent agent."""
@@ -28,3 +34,9 @@ class CallsOnly(Watcher):
 
     def notice(self, message: str) -> None:
         self._watcher.notice(message)
+
+    def wants_output(self) -> bool:
+        return self._watcher.wants_output()
+
+    def output(self, call_id: str, text: str) -> None:
+        self._watcher.output(call_id, text)

@@ -1,7 +1,7 @@
 """All that the holder of a thread's lock needs in order to act for it, put together for one profile."""
 
 import asyncio
-from collections.abc import AsyncIterator, Container, Iterable
+from collections.abc import AsyncIterator, Awaitable, Callable, Container, Iterable
 from contextlib import aclosing, asynccontextmanager, suppress
 from functools import partial
 
@@ -24,7 +24,7 @@ from reeve.journal.origin import THREAD_VARIABLE
 from reeve.journal.state import TurnState
 from reeve.runtime.hooks import REVIEW_SECONDS, REVIEWER
 from reeve.runtime.interactions import Interactions
-from reeve.runtime.orientation import rulebooks_of
+from reeve.runtime.open_home import rulebooks_of
 from reeve.runtime.store import Store
 from reeve.tools.builtin import host_tools
 from reeve.tools.fetch_url import FetchUrl
@@ -43,6 +43,7 @@ class Workbench:
         sandbox = SandboxedHost(profile, self.cwd, marked, store.home, self._note_refusal) if self._confined else None
         self.hosts = store.hosts(self.cwd, marked, sandbox)
         self.outcomes = Outcomes(log, store.vault, self.redaction)
+        self.on_request: Callable[[Interaction], Awaitable[None]] | None = None  # for each that is left to a person
         self.jobs = Jobs(thread, RunCommand(self.hosts), self.outcomes, self.redaction)
 
     def gate(self, user: str, on_ask: OnAsk, more_tools: Iterable[Tool], scope: Container[str] | None = None) -> Gate:
@@ -90,6 +91,8 @@ class Workbench:
                         await inbox.respond(request.id, "allow_once")
                     case "deny":
                         await inbox.refuse(request.id)
+        if self.on_request and self._store.journal.interaction(request.id).status == "pending":
+            await self.on_request(request)
 
     def _note_refusal(self, call_id: str, host: str, port: int) -> None:
         self._log.stage(EgressRefused(call_id, self.redaction.mask(host), port))

@@ -28,6 +28,7 @@ class Options(Keyed, frozen=True, kw_only=True):
     read_only: bool | None = None
     sandbox: Literal["off", "read-only", "workspace-write"] | None = None
     privacy: bool | None = None
+    check: Annotated[bool | None, Meta(description="End with a `finding`: ok, alert or unknown.")] = None
     max_steps: Count | None = None
     max_cost: Dollars | None = None
     timeout: Annotated[Duration | None, Meta(description="Seconds, or such as 15m.")] = None
