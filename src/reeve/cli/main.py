@@ -40,6 +40,8 @@ _MODULES = {
     "call": "call",
     "tokens": "tokens",
     "acp": "acp",
+    "hook": "hook",
+    "mcp": "mcp",
     "completion": "completion",
     "drive": "turns",
 }

@@ -32,7 +32,7 @@ async def call_tool(exchange: Exchange, params: CallToolRequestParams, *, own: b
             "inputRequests": inputs,
             "requestState": caller.hold(call, request, news),
         }
-    return results.of_call(news, own=own)
+    return results.of_call(news, own=own, modern=exchange.modern)
 
 
 async def _past_requests(exchange: Exchange, call: ClientCall, shown: Interaction | None) -> Interaction | ClientResult:

@@ -37,10 +37,13 @@ def of_operation(result: Struct, *, failed: bool = False) -> Json:
     return _result(text, failed=failed, structuredContent=msgspec.json.decode(text))
 
 
-def of_call(result: ClientResult, *, own: bool) -> Json:
+def of_call(result: ClientResult, *, own: bool, modern: bool) -> Json:
     """An upstream's tool may have an output schema of its own, so only its own answer is structured."""
     if result.data is not None:
-        return dict(result.data)
+        answer = {**result.data, "resultType": "complete"}
+        if not (modern or isinstance(answer.get("structuredContent", {}), dict)):  # older clients take only an object
+            del answer["structuredContent"]
+        return answer
     outcome = msgspec.to_builtins(Outcome(result.status, result.text, result.exit_status))
     return _result(result.text, failed=result.status != "ok", **({"structuredContent": outcome} if own else {}))
 
