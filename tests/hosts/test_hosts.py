@@ -6,9 +6,9 @@ import pytest
 from support.sshd import Fleet
 from support.tool_calls import Bench
 
-from reeve.core.config import HostEntry, parse_config
+from reeve.core.config import HostEntry, groups_by_host, parse_config
 from reeve.core.errors import ConfigError, ReeveError
-from reeve.hosts.hosts import Hosts, groups_by_host
+from reeve.hosts.hosts import Hosts
 
 ENTRIES = {
     "web2": HostEntry(ssh="deploy@web2.invalid", groups=("web", "prod")),

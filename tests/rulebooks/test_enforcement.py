@@ -7,7 +7,7 @@ from reeve.core.errors import ReeveError
 from reeve.journal.chain import SYSTEM
 from reeve.rulebooks.rulebook import Rulebook
 from reeve.runtime.checking import Checker
-from reeve.runtime.orientation import rulebooks_of
+from reeve.runtime.open_home import rulebooks_of
 from reeve.testing import call
 from reeve.warden.rules import Rule
 

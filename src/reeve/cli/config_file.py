@@ -31,14 +31,14 @@ def edit_config(subject: str, change: Callable[[tomlkit.TOMLDocument], None], *,
         edited = tomlkit.dumps(document)
         if check:
             parse_config(edited, f"{home.config} was not changed")
-        _replace(home.config.resolve(), edited.replace("\n", "\r\n") if "\r\n" in text else edited)
+        replace_file(home.config.resolve(), edited.replace("\n", "\r\n") if "\r\n" in text else edited)
     except (TOMLKitError, UnicodeError) as error:
         raise ConfigError(f"Cannot change {subject} in {home.config}: {error}.") from None
     finally:
         os.close(folder)
 
 
-def _replace(target: Path, text: str) -> None:
+def replace_file(target: Path, text: str) -> None:
     if len(text.encode()) > tomlfile.MAX_BYTES:
         raise ConfigError(f"{target} was not changed: it would be larger than {tomlfile.MAX_BYTES >> 20} MiB.")
     with tempfile.TemporaryDirectory(dir=target.parent) as folder:

@@ -1,26 +1,24 @@
 """Everything about a call that can be known without running it: what it would do, and whether it may."""
 
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
+from functools import partial
 
-import msgspec
 from msgspec import Struct, structs
 
 from reeve.core.actions import LOCAL, Action, Verdict
 from reeve.core.conversation import Call
-from reeve.core.errors import ConfigError
 from reeve.core.text import clean
 from reeve.gate import binding
+from reeve.gate.judging import Judge
 from reeve.gate.redaction import Redaction
 from reeve.hosts.hosts import Hosts
 from reeve.hosts.rehearsal import Rehearsal
 from reeve.journal.log import ThreadLog
-from reeve.journal.reader import Reader
 from reeve.rulebooks.selection import Selection
 from reeve.tools.change_files import FILE_CHANGES
 from reeve.tools.tool import Arguments, Tool
-from reeve.warden.allowances import Allowance
 from reeve.warden.warden import Judgement, Situation, Warden
 
 _ORIGIN_BYTES = 1 << 20
@@ -63,8 +61,8 @@ class Reviewer:
         hosts: Hosts,
     ) -> None:
         self.tools = tools
-        self._warden, self._situation, self._redaction, self._log, self._key = warden, situation, redaction, log, key
-        self._rulebooks, self._hosts = rulebooks, hosts
+        self._redaction, self._log, self._key, self._hosts = redaction, log, key, hosts
+        self._judge = Judge(warden, situation, rulebooks, log.journal, redaction)
 
     async def review(self, call: Call, rehearsal: Rehearsal | None = None) -> Review:
         """In a rehearsal the call meets the files as earlier steps would leave them, and leaves its own change."""
@@ -75,7 +73,7 @@ class Reviewer:
         if secrets:
             parts = tuple(structs.replace(part, secrets=(*secrets,)) for part in action.parts)
             action = structs.replace(action, parts=parts)
-        judgement = self._judge(call.tool, action, secrets)
+        judgement = self._judgement(call.tool, action, secrets)
         asks = judgement.verdict.decision == "ask"
         contents = await binding.contents(judgement.parts, rehearsal or Rehearsal(self._hosts)) if asks else {}
         if rehearsed:
@@ -94,32 +92,14 @@ class Reviewer:
     def digest(self, call: Call, facts: object) -> str:
         return binding.digest(self._key, call.tool, call.arguments, self._log.state.environment, facts)
 
-    def _judge(self, tool: str, action: Action, secrets: Mapping[str, str]) -> Judgement:
-        allowances = allowances_in_force(self._log.journal)
-
-        def judge(origins: Mapping[str, Sequence[str]]) -> Judgement:
-            return books.signed(
-                self._warden.judge(
-                    tool, action, self._situation, origins=origins, allowances=allowances, rules=books.rules
-                )
-            )
-
-        try:
-            books = self._rulebooks.in_force()
-            self._redaction.use_patterns(self._warden.policy(self._situation.cwd).secret_patterns)
-            judgement = judge(dict.fromkeys(secrets, ()))
-            if not secrets:
-                return judgement
-            # A secret came from a file if that file holds it now. Only the first judgement knows which are written.
-            texts = dict(_written_files(action, judgement))
-            return judge({it: [file for file, text in texts.items() if value in text] for it, value in secrets.items()})
-        except ConfigError as error:
-            reason = f"No call runs while the policy is invalid. {error.message}"
-            return Judgement(Verdict(effect="opaque", decision="deny", reason=reason, rule="invalid-policy"), (), ())
-
-
-def allowances_in_force(journal: Reader) -> list[Allowance]:
-    return [msgspec.convert(granted.allowance.rule, Allowance) for _, granted in journal.allowances()]
+    def _judgement(self, tool: str, action: Action, secrets: Mapping[str, str]) -> Judgement:
+        judge = partial(self._judge.judge, tool, action)
+        judgement = judge(dict.fromkeys(secrets, ()))
+        if not secrets:
+            return judgement
+        # A secret came from a file if that file holds it now. Only the first judgement knows which are written.
+        texts = dict(_written_files(action, judgement))
+        return judge({it: [file for file, text in texts.items() if value in text] for it, value in secrets.items()})
 
 
 def _written_files(action: Action, judgement: Judgement) -> Iterator[tuple[str, str]]:

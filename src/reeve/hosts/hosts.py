@@ -155,14 +155,6 @@ class Hosts:
             return None
 
 
-def groups_by_host(entries: Mapping[str, HostEntry]) -> dict[str, tuple[str, ...]]:
-    """Each listed host, by name and by destination, to its groups: what policy needs to know."""
-    by_destination = defaultdict[str, tuple[str, ...]](tuple)
-    for entry in entries.values():
-        by_destination[entry.ssh] = tuple(dict.fromkeys(by_destination[entry.ssh] + entry.groups))
-    return {**by_destination, **{name: entry.groups for name, entry in entries.items()}}
-
-
 def as_written(path: str) -> Location:
     """All that is known of a path on a host that may not be contacted yet."""
     tidy = re.sub("^//", "/", os.path.normpath(path))

@@ -6,9 +6,10 @@ from collections.abc import Callable, Mapping
 from contextlib import suppress
 from typing import TYPE_CHECKING, ClassVar, Literal
 
-from reeve.core.actions import Action, Part
+from reeve.core.actions import Action
 from reeve.core.conversation import ToolSpec
 from reeve.core.errors import ReeveError
+from reeve.tools.outward import PORTS, request_part
 from reeve.tools.schema import arguments_schema
 from reeve.tools.tool import Arguments, Job, Passage, Result
 
@@ -19,7 +20,6 @@ TIMEOUT_SECONDS = 30
 MAX_BYTES = 2 << 20  # after decompression
 MAX_REDIRECTS = 5
 _MARGIN_CHARS = 16 << 10  # at the end of a page that was cut: searched for secrets, and not shown
-_PORTS = {"http": 80, "https": 443}
 _BINARY_TYPES = ("image/", "audio/", "video/", "font/", "application/pdf")
 _HEADERS = {"User-Agent": "reeve", "Accept": "text/*, application/json, */*;q=0.5", "Accept-Encoding": "gzip"}
 
@@ -42,16 +42,8 @@ class FetchUrl:
         url = _parse(arguments["url"])
         host = self._nameable(arguments["url"])
         self._check_reach(url, host)
-        # The title keeps the URL as it was written: redaction might not know a secret once it is normalised.
-        title = f"fetch {arguments['url']}"
-        part = Part(
-            text=title,
-            effect="read",
-            program=self.spec.name,
-            args=(url.scheme, _host(url), str(_port(url)), str(url)),
-            cautions=(f"sends a request to {host}",),
-        )
-        return Action(title=title, parts=(part,))
+        part = request_part(arguments["url"], host, scheme=url.scheme, host=_host(url), port=_port(url), url=str(url))
+        return Action(title=part.text, parts=(part,))
 
     async def witness(self, arguments: Arguments, call_id: str) -> str:
         return ""
@@ -125,7 +117,7 @@ def _parse(text: str) -> "URL":
 
     with suppress(httpx2.InvalidURL, UnicodeError):
         url = httpx2.URL(text.strip())
-        if url.scheme in _PORTS and re.fullmatch(r"[\w.:-]+", _host(url)) and 0 < _port(url) < 1 << 16:
+        if url.scheme in PORTS and re.fullmatch(r"[\w.:-]+", _host(url)) and 0 < _port(url) < 1 << 16:
             return url
     raise ReeveError("invalid_argument", "That is not an http or https URL. Write it like https://example.com/page.")
 
@@ -136,11 +128,11 @@ def _host(url: "URL") -> str:
 
 
 def _port(url: "URL") -> int:
-    return _PORTS[url.scheme] if url.port is None else url.port
+    return PORTS[url.scheme] if url.port is None else url.port
 
 
 def _is_same_site(old: "URL", new: "URL") -> bool:
-    if new.scheme not in _PORTS or _host(new) != _host(old):
+    if new.scheme not in PORTS or _host(new) != _host(old):
         return False
     step = (old.scheme, _port(old)), (new.scheme, _port(new))
     return step[0] == step[1] or step == (("http", 80), ("https", 443))

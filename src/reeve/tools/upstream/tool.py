@@ -1,26 +1,20 @@
 """One tool of an MCP server, as the gate sees it."""
 
 import hashlib
-import json
 from collections.abc import Mapping
 from typing import Any, ClassVar, Literal, Protocol
 
 import msgspec
 
-from reeve.core.actions import Action, Part
+from reeve.core.actions import Action
 from reeve.core.clock import seconds
 from reeve.core.mcp_servers import McpServer
+from reeve.tools.outward import mcp_part
 from reeve.tools.tool import Arguments, Job, Result
 from reeve.tools.upstream.connection import Connection, Unanswered
 from reeve.tools.upstream.offers import Offer
 from reeve.tools.upstream.results import result_of
 
-_WHY = {
-    "read": "its server says that it only reads",
-    "change": "its server says that it destroys nothing",
-    "opaque": "Reeve cannot tell what a tool of an MCP server does",
-    "destroy": "its server says that it may delete or overwrite",
-}
 _LOOK_FIRST = "It may have run. Look before you repeat it."
 
 
@@ -41,18 +35,9 @@ class UpstreamTool:
 
     async def describe(self, arguments: Arguments) -> Action:
         self._server.check_entry()
-        server, name, sent = self._server.name, self.offer.original, self._to_send(arguments)
-        title = f"{server}: {name} {_json(sent)}" if sent else f"{server}: {name}"
-        part = Part(
-            text=title,
-            effect=self.offer.effect,
-            why=_WHY[self.offer.effect],
-            program=f"mcp:{server}",
-            verb=(name,),
-            args=(name, *(f"{key}={it if isinstance(it, str) else _json(it)}" for key, it in sorted(sent.items()))),
-        )
+        part = mcp_part(self._server.name, self.offer.original, self._to_send(arguments), self.offer.effect)
         state = hashlib.sha256(msgspec.json.encode(self._server.entry, order="sorted")).hexdigest()
-        return Action(title=title, parts=(part,), state=state)
+        return Action(title=part.text, parts=(part,), state=state)
 
     async def witness(self, arguments: Arguments, call_id: str) -> str:
         """Connecting now keeps a server that cannot be reached from leaving an intent with an unknown outcome."""
@@ -82,7 +67,3 @@ class UpstreamTool:
         taken = {name.casefold() for name in pinned}
         given = {self.offer.aliases.get(name, name): value for name, value in arguments.items()}
         return {name: value for name, value in given.items() if name.casefold() not in taken} | pinned
-
-
-def _json(value: Any) -> str:
-    return json.dumps(value, ensure_ascii=False)
