@@ -1,0 +1,59 @@
+"""One event, from Claude Code's question to Reeve's answer. The record is on disk before Claude hears the verdict."""
+
+from collections.abc import Callable, Mapping
+from typing import BinaryIO
+
+from msgspec import structs
+
+from reeve.core.actions import Verdict
+from reeve.core.config import Config, Profile, load_config
+from reeve.core.errors import ConfigError
+from reeve.core.home import Home
+from reeve.core.text import shorten, visible
+from reeve.gate.judging import Judge
+from reeve.hook.calls import describe
+from reeve.hook.events import outcome_of, read_event, reply
+from reeve.hook.guarding import guarded, is_left_to_claude
+from reeve.hook.record import Record
+from reeve.journal.reader import Reader
+from reeve.runtime.open_home import OpenHome, rulebooks_of, unlock
+
+AGENT = "claude"
+
+
+def answer(source: BinaryIO, profile_name: str, env: Mapping[str, str]) -> bytes:
+    """What to print. Nothing leaves the call to Claude Code's own checks."""
+    event, home = read_event(source), Home(env=env)
+    config = load_config(home.config)
+    profile = hook_profile(config, profile_name)
+    database, keys = unlock(home)
+    opened = OpenHome(home, env, Reader(database), keys, lambda: config)
+    redaction = opened.plain_redaction(event.cwd, privacy=profile.privacy)
+    record = Record(opened, event, redaction)
+    if event.hook_event_name != "PreToolUse":
+        record.outcome(outcome_of(event))
+        return b""
+    situation = opened.situation(event.cwd, opened.fresh_environment(), profile, opened.user, redaction)
+    judge = Judge(opened.warden, situation, rulebooks_of(opened, profile), opened.journal, redaction)
+    tool, action = describe(event)
+    judgement = judge.judge(tool, action, {})
+    verdict = _masked(guarded(judgement, event, env), redaction.mask)
+    record.call(profile_name, profile, tool, action.title, judgement.parts, verdict)
+    return b"" if verdict.decision == "allow" and is_left_to_claude(judgement, event) else reply(verdict)
+
+
+def hook_profile(config: Config, name: str) -> Profile:
+    profile = config.profile(name)
+    if profile.sandbox != "off":
+        raise ConfigError(
+            f"The profile `{name}` has a sandbox, and Reeve cannot confine Claude Code's own tools."
+            " Name a profile without one: `reeve hook install claude --profile NAME`."
+        )
+    return structs.replace(profile, agent=AGENT, model=None)
+
+
+def _masked(verdict: Verdict, mask: Callable[[str], str]) -> Verdict:
+    """The reason quotes the start of the part, and a secret that was cut there would no longer be recognised."""
+    part = mask(verdict.part)
+    reason = verdict.reason.replace(visible(shorten(verdict.part, 160)), visible(shorten(part, 160)))
+    return structs.replace(verdict, reason=mask(reason), part=part)
