@@ -47,7 +47,7 @@ class OperationCall(BaseModel):
 
 async def serve(node: Node, *, profile: str | None = None, model: str | None = None) -> None:
     """Until the editor goes. Turns under way stay resumable, and their commands keep running."""
-    wire, dispatcher = Stdio(), InProcess(node, on_ask="wait")
+    wire, dispatcher = Stdio(), InProcess(node, on_ask="prompt")
     async with AsyncExitStack() as stack:
         control = await stack.enter_async_context(aclosing(Control(node, dispatcher)))
         agent = await stack.enter_async_context(aclosing(Agent(control, wire, profile, model)))
@@ -75,8 +75,8 @@ class Agent:
         }
 
     async def aclose(self) -> None:
-        await together(*(session.aclose() for session in self._sessions.values()))
         await self.connection.close()
+        await together(*(session.aclose() for session in self._sessions.values()))
         await together(*map(self._servers.dismiss, list(self._node.guest_servers)))
 
     async def _handle(self, method: str, params: object, is_notification: bool) -> object:

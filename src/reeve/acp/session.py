@@ -36,7 +36,8 @@ class Session:
         self._awaited: set[str] = set()  # those whose prompt has not returned
         self._question: Interaction | None = None  # which the next prompt answers
         self._showing = asyncio.Condition()  # held while an event is shown, and notified after it
-        self._live, self._over, self._failure = asyncio.Event(), asyncio.Event(), list[ReeveError]()
+        self._live, self._over = asyncio.Event(), asyncio.Event()
+        self._failure: ReeveError | None = None
 
     async def open(self, warnings: list[str]) -> None:
         """Replay the history. What is new, or still pending, follows the answer to the request that calls this."""
@@ -49,6 +50,7 @@ class Session:
 
     async def prompt(self, text: str) -> str:
         """Start a turn, or answer the agent's question, and give the reason why the agent then stopped."""
+        self._require_following()
         async with self._showing:
             turn_id = await (self._answer(self._question, text) if self._question else self._submit(text))
             self._awaited.add(turn_id)
@@ -56,8 +58,7 @@ class Session:
             await race(self._pause(turn_id), self._over.wait())
         finally:
             self._awaited.discard(turn_id)
-        if self._failure:
-            raise self._failure[0]
+        self._require_following()
         return "cancelled" if self._over.is_set() else _stop_reason(self._thread.turns[turn_id])
 
     async def cancel(self, *, only_own: bool = False) -> None:
@@ -73,6 +74,10 @@ class Session:
         for task in (tasks := list(self._tasks.values())):
             task.cancel()
         await asyncio.gather(*tasks, return_exceptions=True)
+
+    def _require_following(self) -> None:
+        if self._failure:
+            raise ReeveError(self._failure.kind, f"{self._failure.message} Load the session again to go on.")
 
     async def _submit(self, text: str) -> str:
         options = self._options
@@ -95,7 +100,8 @@ class Session:
             await self._showing.wait_for(lambda: turn_id in turns and (turns[turn_id].ended or self._question))
 
     async def _follow(self, opening: asyncio.Task[Any] | None, warnings: list[str]) -> None:
-        await asyncio.wait([opening] if opening else [])
+        if opening:
+            await asyncio.wait([opening])
         self._live.set()
         self._speech = Speech(midway=bool(self._node.feed.draft(self.id)))
         if self._thread.current:
@@ -198,9 +204,10 @@ class Session:
 
     def _notice_failure(self, task: asyncio.Task[None]) -> None:
         """A prompt must not wait for a follower that is gone."""
-        if not task.cancelled() and isinstance(error := task.exception(), Exception):
+        error = None if task.cancelled() else task.exception()
+        if isinstance(error, Exception) and not isinstance(error, ConnectionError):  # which says that the editor left
             self._over.set()
-            self._failure.append(explained(error))
+            self._failure = explained(error)
 
 
 def _stop_reason(turn: TurnState) -> str:

@@ -78,13 +78,9 @@ class Calls:
         return {"sessionUpdate": "tool_call", **outline(call, self._cwd), "status": "pending", **fields}
 
     def _outcome(self, call: CallState, finished: ev.CallFinished) -> Json:
-        ok = finished.status == "ok"
-        return self._update(
-            call,
-            status="completed" if ok else "failed",
-            content=[*(self._diffs(call) if ok else ()), verbatim(finished.text)],
-            rawOutput={"status": finished.status, "exit_status": finished.exit_status},
-        )
+        if finished.status != "ok":
+            return self._update(call, status="failed", content=[verbatim(finished.text)])
+        return self._update(call, status="completed", content=[*self._diffs(call), verbatim(finished.text)])
 
     def _diffs(self, call: CallState) -> list[Json]:
         return diffs(call.call, self._cwd, call.interaction.context.diff if call.interaction else "")
