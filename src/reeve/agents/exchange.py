@@ -158,6 +158,7 @@ class Adapter:
     def __init__(self, exchange: Exchange) -> None:
         self._exchange = exchange
         self.premises, self.profile, self.turn_id = exchange._premises, exchange._turn.profile, exchange._turn.id
+        self.hide = exchange._turn.hide
 
     async def launch_error(self, reason: Reason, detail: str = "") -> LaunchError:
         """For the caller to raise. The detail is redacted and logged, and is no part of the diagnostic."""

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 from msgspec import structs
 
 from reeve.agents.entry import Entry
+from reeve.agents.vendors.entries import CLAUDE, CODEX
 from reeve.core.agent_config import AgentConfig
 from reeve.core.errors import ConfigError
 
@@ -28,6 +29,7 @@ def findings(config: Mapping[str, AgentConfig], env: Mapping[str, str]) -> Loade
     from importlib.metadata import entry_points
 
     found: Loaders = {}
+    found |= {vendor.name: vendor.entry for vendor in (CLAUDE, CODEX)}
     found |= {point.name: partial(_installed, point) for point in entry_points(group=ENTRY_POINTS)}
     return found | {name: partial(_configured, name, it, found.get(name)) for name, it in config.items()}
 

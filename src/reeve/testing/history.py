@@ -48,7 +48,7 @@ def _entries(body: dict[str, Any]) -> Iterator[_Entry]:
                     yield "prompt", "", None
         elif role == "tool":
             yield "result", item["tool_call_id"], content
-        elif item.get("type") == "function_call":
+        elif item.get("type") in ("function_call", "custom_tool_call"):
             yield "call", item["call_id"], None
-        elif item.get("type") == "function_call_output":
+        elif item.get("type") in ("function_call_output", "custom_tool_call_output"):
             yield "result", item["call_id"], item["output"]

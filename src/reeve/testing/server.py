@@ -81,6 +81,12 @@ class ScriptedModel:
         return step
 
 
+def _as_offered(answer: Answer, body: dict[str, Any]) -> Answer:
+    """Claude Code offers Reeve's tools under longer names, and one script should serve every agent."""
+    names = {name.removeprefix("mcp__reeve__"): name for it in body.get("tools") or () if (name := it.get("name"))}
+    return msgspec.structs.replace(answer, calls=tuple((names.get(tool, tool), given) for tool, given in answer.calls))
+
+
 class _Server(ThreadingHTTPServer):
     request_queue_size = 512
 
@@ -122,7 +128,7 @@ class _Handler(BaseHTTPRequestHandler):
         if isinstance(step, Failure):
             request.answered = time.monotonic()
             return self._refuse(step)
-        stream = "".join(STREAMS[path](step, body.get("model", "")))
+        stream = "".join(STREAMS[path](_as_offered(step, body), body.get("model", "")))
         request.answered = time.monotonic()
         return self._send(200, "text/event-stream", stream)
 

@@ -7,7 +7,7 @@ from msgspec import Struct
 
 class Answer(Struct, frozen=True):
     text: str = ""
-    calls: tuple[tuple[str, dict[str, Any]], ...] = ()
+    calls: tuple[tuple[str, dict[str, Any] | str], ...] = ()
     input_tokens: int = 10
     output_tokens: int = 5
 
@@ -26,6 +26,11 @@ def say(text: str, *, input_tokens: int = 10, output_tokens: int = 5) -> Answer:
 def call(tool: str, /, **arguments: Any) -> Answer:
     """Call one tool. Wrap it in `calls` to add words or to set the usage."""
     return Answer(calls=((tool, arguments),))
+
+
+def freeform(tool: str, text: str) -> Answer:
+    """Call a tool that takes plain text. Only the Responses API has such tools."""
+    return Answer(calls=((tool, text),))
 
 
 def calls(*steps: Answer, text: str = "", input_tokens: int = 10, output_tokens: int = 5) -> Answer:

@@ -64,6 +64,10 @@ def _responses(answer: Answer, model: str) -> Iterator[str]:
             ("output_text.delta", {"content_index": 0, "delta": answer.text, "logprobs": []}),
         )
     for tool, arguments in answer.calls:
+        if isinstance(arguments, str):
+            item = {"type": "custom_tool_call", "id": _id("ctc"), "call_id": _id("call"), "name": tool}
+            add(item | {"input": arguments}, {"input": ""})
+            continue
         written = _text(arguments)
         item = {"type": "function_call", "id": _id("fc"), "call_id": _id("call"), "name": tool, "arguments": written}
         add(item, {"arguments": ""}, ("function_call_arguments.delta", {"delta": written}))
