@@ -74,10 +74,13 @@ def serve(
 async def _serve(
     node: Node, listener: "Listener", origins: "Origins", patience: int, ready: Callable[[], None]
 ) -> None:
+    from starlette.routing import Route
+
     from reeve.http import server
     from reeve.http.access import Access
     from reeve.http.app import application
     from reeve.http.metrics import Metrics
+    from reeve.mcp.streamable import mcp_app
 
     stopping = asyncio.Event()
     for stop in (signal.SIGINT, signal.SIGTERM):
@@ -90,15 +93,20 @@ async def _serve(
         dispatcher = await stack.enter_async_context(aclosing(InProcess(node, adopts=("any", "client"))))
         control = await stack.enter_async_context(aclosing(Control(node, dispatcher)))
         access = Access(partial(tokens.authenticate, node.store), stopping, patience)
-        app = application(control, access, origins, Metrics(node.journal, lambda: dispatcher.driving))
+        mcp = Route("/mcp", access.guard(await stack.enter_async_context(mcp_app(control)), "mcp"))
+        app = application(control, access, origins, Metrics(node.journal, lambda: dispatcher.driving), [mcp])
         gc.freeze()  # the libraries stay for good, so no collection need walk them again
         await server.run(app, listener, patience=patience, stopping=stopping, ready=ready)
 
 
 async def _warm_up(node: Node) -> None:
-    """So that the first turn waits for no import. A model that cannot be used is for that turn to report."""
+    """So that the first turn waits for no import or compiling. What fails here is for that turn to report."""
+    from anyio.lowlevel import checkpoint
+
     model = node.store.config().profile("default").model
+    await checkpoint()  # the SDKs run on anyio, which loads most of itself on first use
     with suppress(ReeveError, TimeoutError):
+        node.store.plain_redaction(os.getcwd())
         async with asyncio.timeout(WARM_UP_SECONDS):
             await node.backend.prepare(model or (await node.backend.choose_model())[0])
 

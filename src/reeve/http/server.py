@@ -30,6 +30,7 @@ async def run(
         log_config=None,
         access_log=False,
         proxy_headers=False,
+        timeout_graceful_shutdown=int(GRACE_SECONDS) + 3,  # for a peer that is still in its TLS handshake
         server_header=False,
         headers=[("X-Content-Type-Options", "nosniff")],
         ssl_context_factory=(lambda *_: tls) if tls else None,

@@ -187,8 +187,9 @@ class Reader:
         return [self._interaction(body) for (body,) in rows]
 
     def count_pending(self) -> int:
-        query = "SELECT count(*) FROM interactions WHERE status = 'pending' AND (expires_at IS NULL OR expires_at > ?)"
-        return int(self.execute(query, now())[0][0])
+        """As a difference, because then each count reads only an index."""
+        pending = "SELECT count(*) FROM interactions WHERE status = 'pending'"
+        return int(self.execute(f"SELECT ({pending}) - ({pending} AND expires_at <= ?)", now())[0][0])
 
     def allowances(self) -> list[tuple[str, AllowanceGranted]]:
         """Each remembered approval that is in force, with the time of its grant."""
