@@ -93,12 +93,13 @@ def test_new_threads_take_the_profile_and_model_of_the_command_line(reeve):
     assert reeve.model.requests[-1].body["model"] == "other"
 
 
-def test_cancelling_stops_a_command(reeve, editor):
+def test_a_running_command_shows_its_output_and_stops_when_cancelled(reeve, editor):
     reeve.configure('allow = "opaque"')
-    reeve.script(sh(WAITS))
+    reeve.script(sh(f"echo $((6 * 7)) so far; {WAITS}"))
     editor.new()
     turn = editor.begin("Wait")
-    until((reeve.work / "started").exists)
+    until(lambda: "42 so far" in repr(editor.calls()))
+    assert not editor.said()
     editor.cancel()
     assert turn.result(60) == "cancelled"
     assert [it.status for it in editor.calls()] == ["failed"]

@@ -110,10 +110,12 @@ class Session:
         async with aclosing(self._node.feed.subscribe(self.id, self._thread.seq)) as items:
             async for item in items:
                 async with self._showing:
-                    if isinstance(item, Live):
-                        await self._editor.show(*self._speech.preview(item))
-                    else:
-                        await self._show(self._calls, item)
+                    await (self._preview(item) if isinstance(item, Live) else self._show(self._calls, item))
+
+    async def _preview(self, live: Live) -> None:
+        await self._editor.show(*self._speech.preview(live))
+        for calls in (self._calls, *self._children.values()):
+            await self._editor.show(*calls.output(live))
 
     async def _follow_child(self, child: Calls) -> None:
         while True:
@@ -154,6 +156,8 @@ class Session:
                 yield chunk("user_message", event.text)
             case ev.Replied():
                 yield from self._speech.finish(event.reply.text)
+            case ev.AgentLogged():
+                yield chunk("agent_thought", f"{event.text}\n")
             case ev.Compacted():
                 yield chunk("agent_thought", "The history was getting long, and was compacted.\n")
             case ev.TurnEnded():

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from reeve.acp.calls import diffs, outline, verbatim
 from reeve.acp.editor import Json, chunk
 from reeve.core import events as ev
-from reeve.core.text import shorten
+from reeve.core.text import shorten, visible
 from reeve.gate.planning import PLAN
 from reeve.journal.state import CallState, ThreadState
 from reeve.runtime.feed import Live
@@ -24,7 +24,7 @@ class Speech:
             yield chunk("agent_thought", f"{live.text}\n")
         elif live.type == "fell_behind":
             self._gap = True
-        elif not self._gap:
+        elif live.type == "text" and not self._gap:
             self._draft += live.text
             yield from self._reach(self._draft)
 
@@ -70,6 +70,19 @@ class Calls:
                     yield from self._progress(event.call_id)
             case ev.JobEnded(outcome):
                 yield self._outcome(calls[outcome.call_id], outcome)
+            case ev.AgentActed():
+                yield {
+                    "sessionUpdate": "tool_call",
+                    "toolCallId": f"{self.thread.id}-{self.thread.seq}",
+                    "title": f"{visible(event.title)}  (reported by the agent)",
+                    "status": "failed" if event.failed else "completed",
+                    "content": [verbatim(event.text)],
+                }
+
+    def output(self, live: Live) -> Iterator[Json]:
+        """The end of what a command has printed so far, if the command is this thread's and is still running."""
+        if live.call_id in self._announced and not self.thread.calls[live.call_id].finished:
+            yield {"sessionUpdate": "tool_call_update", "toolCallId": live.call_id, "content": [verbatim(live.text)]}
 
     def _update(self, call: CallState, **fields: object) -> Json:
         if call.call.id in self._announced:
