@@ -6,7 +6,9 @@ from typing import TYPE_CHECKING
 
 from msgspec import structs
 
+from reeve.agents.acp.entry import acp_entry
 from reeve.agents.entry import Entry
+from reeve.agents.plugin import entries as plugins
 from reeve.agents.vendors.entries import CLAUDE, CODEX
 from reeve.core.agent_config import AgentConfig
 from reeve.core.errors import ConfigError
@@ -28,9 +30,14 @@ def findings(config: Mapping[str, AgentConfig], env: Mapping[str, str]) -> Loade
     """Of two with one name, the later here wins."""
     from importlib.metadata import entry_points
 
-    found: Loaders = {}
+    found: Loaders = {
+        name: partial(plugins.external, name, program, config.get(name))
+        for name, program in plugins.programs(env).items()
+    }
     found |= {vendor.name: vendor.entry for vendor in (CLAUDE, CODEX)}
     found |= {point.name: partial(_installed, point) for point in entry_points(group=ENTRY_POINTS)}
+    found |= {name: partial(plugins.configured, name, it, env) for name, it in config.items() if it.url or it.image}
+    found |= {name: partial(acp_entry, name, it, env) for name, it in config.items() if it.acp}
     return found | {name: partial(_configured, name, it, found.get(name)) for name, it in config.items()}
 
 
@@ -50,7 +57,7 @@ def _configured(name: str, config: AgentConfig, found: Callable[[], Entry] | Non
     elif config.model:
         entry = structs.replace(OWN, name=name, description=f"Reeve's own agent on {config.model}")
     else:
-        raise ConfigError(f"[agents.{name}] needs one of `acp`, `url`, `image` and `model`.")
+        raise ConfigError(f"[agents.{name}] needs one of `acp`, `url`, `image` and `model`, or its plugin on PATH.")
     return structs.replace(
         entry, model=config.model or entry.model, description=config.description or entry.description
     )

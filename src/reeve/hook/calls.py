@@ -1,6 +1,7 @@
 """Claude Code's tools in Reeve's terms, so that one rule holds for both."""
 
 import os
+import re
 from collections.abc import Callable
 from contextlib import suppress
 from urllib.parse import urlsplit
@@ -67,8 +68,9 @@ def _read(event: Event) -> Action:
 
 
 def _glob(event: Event) -> Action:
-    pattern = os.path.join(_path(event, "path", event.cwd), _text(event, "pattern"))
-    return _on_files(event, Intent(title=f"list {pattern}", effect="read", reads=(pattern,)), "read_file")
+    pattern = os.path.join(_path(event, "path", event.cwd), os.path.expanduser(_text(event, "pattern")))
+    folder = os.path.dirname(re.split(r"[*?\[{]", pattern)[0])  # it opens none of what it finds
+    return _on_files(event, Intent(title=f"list {pattern}", effect="read", reads=(folder,)), "read_file")
 
 
 def _grep(event: Event) -> Action:
