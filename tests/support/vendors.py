@@ -1,6 +1,7 @@
 """The real Claude Code and Codex, in an installation's scratch home and against its scripted model."""
 
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from pathlib import Path
 
 from support.installation import MODEL_KEY
 
@@ -34,3 +35,19 @@ def codex(reeve, need=None, *, settings=""):
         "[analytics]\nenabled = false\n[feedback]\nenabled = false\n"
     )
     yield "codex"
+
+
+def programs(reeve):
+    """The ids of the vendors' processes that have this installation's home. Linux only: elsewhere, none."""
+    found = []
+    for process in Path("/proc").glob("[0-9]*"):
+        with suppress(OSError):
+            theirs = (process / "exe").readlink().name.startswith(("claude", "codex"))
+            if theirs and f"HOME={reeve.user}".encode() in (process / "environ").read_bytes().split(b"\0"):
+                found.append(int(process.name))
+    return found
+
+
+def plant(path, text):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(text)
