@@ -9,6 +9,7 @@ from support.installation import sh, until
 from support.mcp_clients import HELLO, NEW, Lines
 
 from reeve.mcp.stdio import MAX_MESSAGE_BYTES
+from reeve.runtime.clients import MAX_OPEN_CALLS
 from reeve.testing import say
 
 TOUCH = {"name": "run_command", "arguments": {"command": "touch made"}}
@@ -79,6 +80,26 @@ def test_a_command_outlives_the_client_and_its_outcome_is_recorded(reeve, embedd
         return call.finished
 
     assert "finished" in until(lambda: embedded.look(outcome)).text
+
+
+def test_a_background_job_does_not_hold_up_the_exit(reeve):
+    client = Lines(reeve, "serve", "--allow", "opaque")
+    assert not client.call("run_command", command="until test -e go; do sleep 0.05; done", background=True)["isError"]
+    client.child.stdin.close()
+    assert client.child.wait() == 0
+    (reeve.work / "go").touch()
+
+
+def test_open_calls_are_limited(reeve):
+    reeve.configure(upstreams.table("up", reeve.root))
+    client = Lines(reeve, "proxy")
+    client.result("logging/setLevel", level="error")
+    for _ in range(MAX_OPEN_CALLS):
+        client.begin("tools/call", name="up__echo")
+    assert client.call("up__echo")["_meta"]["reeve/error"]["kind"] == "resource_exhausted"
+    client.child.stdin.close()
+    assert (client.child.wait(), client.others) == (0, [])
+    until(lambda: not reeve.pending())
 
 
 def test_a_client_that_stops_reading_cannot_keep_it_alive(reeve):

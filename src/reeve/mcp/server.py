@@ -45,6 +45,7 @@ class Service:
         self.server: Server[Any] = Server(
             "reeve", version=version("reeve-agent"), title="Reeve", instructions=INSTRUCTIONS
         )
+        self.server.get_tool_input_schema = lambda _: None  # none has `x-mcp-header`, so spare each call a listing
         self.server.middleware[:] = [] if proxy else [self._older_tasks]
         self._add("tools/list", types.PaginatedRequestParams, self._list_tools, _UNCACHED)
         self._add("tools/call", types.CallToolRequestParams, self._call)
@@ -116,22 +117,22 @@ class Service:
             return Tasks(exchange).created(cast(Turn, result).id)
         return results.of_operation(result)
 
-    async def _older_tasks(self, context: Context, call_next: CallNext) -> HandlerResult:
+    async def _older_tasks(self, ctx: Context, call_next: CallNext) -> HandlerResult:
         """The SDK would strip the capability and reject the result, so these two go around it."""
-        if context.method == "initialize":
-            greeting = cast(Json, await call_next(context))
+        if ctx.method == "initialize":
+            greeting = cast(Json, await call_next(ctx))
             if greeting["protocolVersion"] >= _FIRST_WITH_TASKS:
                 greeting["capabilities"]["tasks"] = tasks.CAPABILITY
             return greeting
-        wanted = context.method == "tools/call" and (context.params or {}).get("task") is not None
-        offered = context.session.client_params and context.protocol_version >= _FIRST_WITH_TASKS
-        if not (wanted and offered and context.request_id is not None) or is_modern(context):
-            return await call_next(context)
-        params = types.CallToolRequestParams.model_validate(context.params, by_name=False)
+        wanted = ctx.method == "tools/call" and (ctx.params or {}).get("task") is not None
+        offered = ctx.session.client_params and ctx.protocol_version >= _FIRST_WITH_TASKS
+        if not (wanted and offered and ctx.request_id is not None) or is_modern(ctx):
+            return await call_next(ctx)
+        params = types.CallToolRequestParams.model_validate(ctx.params, by_name=False)
         able = [name for name, it in self._operations.items() if it.starts_turn]
         if params.name not in able:
             raise MCPError(types.METHOD_NOT_FOUND, f"Only {' and '.join(able)} can run as tasks.")
-        return await self._serve(context, lambda exchange: self._call(exchange, params, as_task=True))
+        return await self._serve(ctx, lambda exchange: self._call(exchange, params, as_task=True))
 
 
 async def _set_level(exchange: Exchange, params: types.SetLevelRequestParams) -> Json:
