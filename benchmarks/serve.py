@@ -79,7 +79,9 @@ def load() -> None:
 
         def work(thread: str) -> str:
             turn = server.op("thread_submit", thread_id=thread, prompt=PROMPT)["turn_id"]
-            return server.op("turn_wait", turn_id=turn, timeout_s=55)["status"]
+            while (status := server.op("turn_wait", turn_id=turn)["status"]) == "running":
+                pass
+            return status
 
         began, peak, turns = time.monotonic(), 0.0, [pool.submit(work, thread) for thread in threads]
         while not all(turn.done() for turn in turns):
