@@ -75,8 +75,8 @@ class Agent:
         }
 
     async def aclose(self) -> None:
-        await self.connection.close()
-        await together(*(session.aclose() for session in self._sessions.values()))
+        # At once, because a prompt cannot end while its session is blocked on an editor that does not read.
+        await together(self.connection.close(), *(session.aclose() for session in self._sessions.values()))
         await together(*map(self._servers.dismiss, list(self._node.guest_servers)))
 
     async def _handle(self, method: str, params: object, is_notification: bool) -> object:
