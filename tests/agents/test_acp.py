@@ -97,7 +97,7 @@ def replying(**answer):
 def test_an_agent_that_does_not_start_gives_a_diagnostic(reeve, embedded, monkeypatch, caplog, script, reason):
     monkeypatch.setattr(hosting, "START_SECONDS", 0.2 if reason == "no_answer" else 60)
     failed = embedded.run(agent=add_agent(reeve, "broken", ["sh", "-c", script]))
-    assert (failed.status, failed.error.launch.reason, caplog.text) == ("failed", reason, "")
+    assert (failed.status, failed.failure.launch.reason, caplog.text) == ("failed", reason, "")
     assert ("no licence" in str(events(embedded, failed, ev.AgentLogged))) == ("licence" in script)
 
 
@@ -126,7 +126,7 @@ def test_a_fault_in_mid_turn_fails_only_that_turn(reeve, embedded, caplog, code,
     nonsense = call("update", kind="tool_call", toolCallId=[], status=7)
     failed = embedded.run(nonsense, call("python", code=code), agent=name)
     assert (failed.status, caplog.text) == ("failed", "")
-    assert said in failed.error.message
+    assert said in failed.failure.message
     assert embedded.run(say("Back."), thread=failed.thread_id).text == "Back."
 
 
