@@ -14,7 +14,7 @@ from reeve.core import events as ev
 from reeve.core.errors import ReeveError, explained
 from reeve.core.interactions import Interaction
 from reeve.core.tasks import race
-from reeve.journal.reader import OPEN
+from reeve.journal.lookups import OPEN
 from reeve.journal.state import CallState, ThreadState, TurnState
 from reeve.runtime.delegation import Delegate
 from reeve.runtime.discretion import shown_records

@@ -9,8 +9,8 @@ from reeve.cli.opening import with_node
 from reeve.cli.output import emit, json_option, say
 from reeve.core.clock import now
 from reeve.core.home import Home
+from reeve.journal.lookups import OPEN
 from reeve.journal.origin import require_person
-from reeve.journal.reader import OPEN
 from reeve.runtime import backups, upkeep
 from reeve.runtime.node import Node
 

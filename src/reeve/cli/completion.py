@@ -4,7 +4,7 @@ from contextlib import suppress
 
 import click
 
-from reeve.cli.opening import open_journal
+from reeve.cli.opening import open_lookups
 from reeve.core.errors import ReeveError
 
 
@@ -23,12 +23,12 @@ def completion(ctx: click.Context, shell: str) -> None:
 
 def complete_thread(_ctx: click.Context, _param: click.Parameter, typed: str) -> list[str]:
     with suppress(ReeveError):
-        names = (name for row in open_journal().threads(limit=200) for name in (row.name, row.id))
+        names = (name for row in open_lookups().threads(limit=200) for name in (row.name, row.id))
         return [name for name in names if name and name.startswith(typed)]
     return []
 
 
 def complete_interaction(_ctx: click.Context, _param: click.Parameter, typed: str) -> list[str]:
     with suppress(ReeveError):
-        return [it.id for it in open_journal().pending(limit=200) if it.id.startswith(typed)]
+        return [it.id for it in open_lookups().pending(limit=200) if it.id.startswith(typed)]
     return []

@@ -3,7 +3,7 @@
 import click
 
 from reeve.cli.completion import complete_interaction, complete_thread
-from reeve.cli.opening import open_journal
+from reeve.cli.opening import open_lookups
 from reeve.cli.output import emit, json_option, moment, say, table
 from reeve.cli.requests import describe, how_to_answer
 from reeve.core.cursors import MAX_PAGE, PAGE
@@ -33,7 +33,7 @@ def inbox(
     as_json: bool,
 ) -> None:
     """List what waits for an answer, or show one interaction."""
-    journal = open_journal()
+    journal = open_lookups()
     box = Inbox(journal, Locks(Home().locks))
     if interaction_id is not None:
         (emit if as_json else _show)(box.get(interaction_id))

@@ -1,24 +1,32 @@
 """Opening the home: the journal alone for commands that only look, and the runtime for the rest."""
 
 import os
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
+from functools import partial
 from typing import TYPE_CHECKING, TypeVar
 
 from reeve.core.home import Home
 from reeve.journal.database import Database
-from reeve.journal.reader import Reader
+from reeve.journal.lookups import Lookups
 
 if TYPE_CHECKING:
+    from reeve.journal.reader import Reader
     from reeve.runtime.node import Node
     from reeve.secrets.redactor import Redactor
 
 T = TypeVar("T")
 
 
-def open_journal() -> Reader:
+def open_lookups() -> Lookups:
     home = Home()
     home.create()
-    return Reader(Database(home.journal))
+    return Lookups(Database(home.journal))
+
+
+def open_journal() -> "Reader":
+    from reeve.journal.reader import Reader
+
+    return Reader(open_lookups().database)
 
 
 def open_redactor() -> "Redactor":
@@ -40,6 +48,14 @@ def with_node(work: Callable[["Node"], Awaitable[T]]) -> T:
 
     async def session() -> T:
         async with Node(Home(), dict(os.environ)) as node:
+            node.operate = partial(_operate, node)
             return await work(node)
 
     return asyncio.run(session())
+
+
+async def _operate(node: "Node", plugin: str, grants: Sequence[str], operation: str, arguments: object) -> object:
+    from reeve.control.plugins import operate
+    from reeve.runtime.dispatch import Detached
+
+    return await operate(node, Detached(node), plugin, grants, operation, arguments)

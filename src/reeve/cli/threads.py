@@ -11,7 +11,7 @@ from reeve.cli.output import emit, json_option, moment, say, table
 from reeve.core.clock import now, seconds
 from reeve.core.home import Home
 from reeve.journal.locks import Locks
-from reeve.journal.reader import ThreadRow
+from reeve.journal.lookups import ThreadRow
 from reeve.runtime.results import Thread, turn_result
 
 if TYPE_CHECKING:

@@ -8,7 +8,7 @@ from reeve.core import cursors
 from reeve.core.clock import now
 from reeve.core.interactions import Interaction
 from reeve.journal.locks import Locks
-from reeve.journal.reader import Reader
+from reeve.journal.lookups import Lookups
 
 
 class Page(Struct, frozen=True):
@@ -22,7 +22,7 @@ def has_expired(interaction: Interaction) -> bool:
 
 
 class Inbox:
-    def __init__(self, journal: Reader, locks: Locks) -> None:
+    def __init__(self, journal: Lookups, locks: Locks) -> None:
         self._journal, self._locks = journal, locks
 
     def get(self, interaction_id: str) -> Interaction:

@@ -11,7 +11,8 @@ from reeve.core.actions import LOCAL, Decision, Effect
 from reeve.core.cursors import Position
 from reeve.core.errors import ErrorKind
 from reeve.journal.chain import SYSTEM
-from reeve.journal.reader import OPEN, Reader
+from reeve.journal.lookups import OPEN
+from reeve.journal.reader import Reader
 from reeve.journal.state import CallState, ThreadState
 from reeve.runtime.discretion import shown_records
 

@@ -1,7 +1,7 @@
 """Asking for a turn to end, from any process."""
 
 from reeve.core.events import InterruptRequested, TurnEnded
-from reeve.journal.reader import OPEN
+from reeve.journal.lookups import OPEN
 from reeve.journal.transaction import Transaction
 
 

@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 from typing import Self
 
 from reeve.agents.builtin.loop import BuiltinAgent
-from reeve.agents.exchange import Premises, relay
+from reeve.agents.exchange import Operate, Premises, relay
 from reeve.agents.sources import OWN
 from reeve.agents.turn import Turn
 from reeve.backends.local import LocalBackend
@@ -19,8 +19,8 @@ from reeve.gate.asking import WAITING, OnAsk
 from reeve.gate.permits import Permit
 from reeve.journal.growth import POLL_SECONDS
 from reeve.journal.log import ThreadLog
+from reeve.journal.lookups import OPEN
 from reeve.journal.origin import THREAD_VARIABLE
-from reeve.journal.reader import OPEN
 from reeve.journal.state import TurnState
 from reeve.runtime.checks import ReportVerdict
 from reeve.runtime.delegation import Delegate
@@ -42,6 +42,7 @@ class Node:
     def __init__(self, home: Home, env: Mapping[str, str], hooks: Hooks | None = None) -> None:
         self._home, self._env, self._hooks = home, env, hooks or Hooks()
         self.guest_servers: dict[str, Upstreams] = {}  # by thread: the MCP servers that its editor has brought
+        self.operate: Operate | None = None  # for plugins. The operations lie above, so whoever opens the node sets it
 
     async def __aenter__(self) -> Self:
         store = self.store = await Store.open(self._home, self._env, self._hooks)
@@ -163,6 +164,8 @@ class Node:
             env=env | {THREAD_VARIABLE: turn.thread.id},
             secret=lambda name: store.vault.named(name).value,
             authorize=self._hooks.authorize_remote,
+            private=(str(self._home.path), str(self._home.key)),
+            operate=self.operate,
         )
         await relay(agent, turn, premises)
 

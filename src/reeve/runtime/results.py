@@ -8,7 +8,8 @@ from reeve.core.conversation import Usage
 from reeve.core.events import Compacted, DelegationEnded, Finding, Replied, TurnEnded
 from reeve.core.launch import Failure
 from reeve.journal.locks import Locks
-from reeve.journal.reader import OPEN, Reader, ThreadRow, TurnStatus
+from reeve.journal.lookups import OPEN, ThreadRow, TurnStatus
+from reeve.journal.reader import Reader
 
 
 class Thread(Struct, frozen=True, kw_only=True):

@@ -8,7 +8,7 @@ from reeve.core.events import CallStatus
 from reeve.core.interactions import Interaction
 from reeve.core.launch import Failure
 from reeve.core.text import cut
-from reeve.journal.reader import TurnStatus
+from reeve.journal.lookups import TurnStatus
 from reeve.journal.state import CallState, ThreadState, TurnState
 from reeve.runtime.discretion import shown_records
 from reeve.runtime.node import Node

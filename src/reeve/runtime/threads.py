@@ -10,7 +10,8 @@ from reeve.core.conversation import CallResult, Reply
 from reeve.core.errors import ConfigError, ReeveError
 from reeve.core.ids import new_id
 from reeve.gate.outcomes import cut_for_model
-from reeve.journal.reader import OPEN, Reader
+from reeve.journal.lookups import OPEN
+from reeve.journal.reader import Reader
 from reeve.journal.state import ThreadState
 from reeve.journal.transaction import Change, Transaction, Write
 from reeve.runtime.interrupts import request_interrupt

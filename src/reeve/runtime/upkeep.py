@@ -7,7 +7,7 @@ from reeve.core import events as ev
 from reeve.core.errors import ConfigError, ReeveError
 from reeve.core.placeholders import PLACEHOLDER
 from reeve.journal.chain import SYSTEM
-from reeve.journal.reader import OPEN, ThreadRow
+from reeve.journal.lookups import OPEN, ThreadRow
 from reeve.journal.transaction import Change, Transaction
 from reeve.journal.verification import ExportedHead
 from reeve.runtime.store import Store

@@ -11,7 +11,7 @@ from reeve.control.operation import Arguments, Keyed, Name, Path, Request, Text,
 from reeve.control.overrides import require_within_default
 from reeve.core.clock import Duration
 from reeve.core.config import Count, Dollars, Level
-from reeve.journal.reader import OPEN
+from reeve.journal.lookups import OPEN
 from reeve.journal.state import ThreadState
 from reeve.runtime.results import Turn, TurnResult
 from reeve.runtime.settings import Launch, Settings
