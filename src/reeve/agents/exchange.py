@@ -5,7 +5,7 @@ the journal can seed a new conversation if that one is lost, and another agent c
 """
 
 import asyncio
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from typing import Any, Protocol
 
 import msgspec
@@ -27,6 +27,7 @@ from reeve.gate.permits import PERMIT, Intent
 MAX_SAID_CHARS = 4 << 20
 MAX_REPORTS = 10_000
 REPORT_CHARS = 8000
+Operate = Callable[[str, Sequence[str], str, object], Awaitable[object]]  # plugin, grants, operation, arguments
 
 
 class Outcome(Struct, frozen=True):
@@ -40,6 +41,8 @@ class Premises(Struct, frozen=True, kw_only=True):
     env: Mapping[str, str]  # with models' keys: an agent's program keeps its own login
     secret: Callable[[str], str]  # reads the vault
     authorize: Callable[[str, str], Awaitable[bool]] | None
+    private: tuple[str, ...] = ()  # Reeve's home and master key, which no container may see
+    operate: Operate | None = None
 
 
 class Exchange:

@@ -3,6 +3,7 @@
 import click
 
 from reeve.agents.entry import AgentInfo
+from reeve.cli.agent_serving import serve
 from reeve.cli.opening import with_node
 from reeve.cli.output import emit, json_option, say, table, warn
 from reeve.runtime.node import Node
@@ -16,6 +17,9 @@ _CONTROLS = {
 @click.group()
 def agents() -> None:
     """The agents that `--agent` can name."""
+
+
+agents.add_command(serve)
 
 
 @agents.command("list")

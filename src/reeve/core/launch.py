@@ -26,6 +26,7 @@ Reason = Literal[
     "unreachable",
     "no_answer",
     "bad_handshake",
+    "token_refused",
     "not_confined",
     "session_refused",
 ]
@@ -47,6 +48,7 @@ _REASONS: dict[Reason, tuple[Stage, str, str]] = {
     "unreachable": ("connect", "no connection to it could be made", _SEE_LOG),
     "no_answer": ("connect", "it did not answer in time", _SEE_LOG),
     "bad_handshake": ("connect", "it does not speak the protocol", _SEE_LOG),
+    "token_refused": ("connect", "it does not accept Reeve's token", "Check the secret that `token_secret` names."),
     "not_confined": ("attach", "it cannot be confined", _SEE_LOG),
     "session_refused": ("attach", "it would not open a session", _SEE_LOG),
 }

@@ -63,7 +63,7 @@ class McpServer(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     def _http_faults(self, url: str) -> Iterator[str]:
         if self.env or self.cwd:
             yield "`env` and `cwd` go with `command`. Give a URL `headers`"
-        if not _is_plain_url(url):
+        if not is_plain_url(url):
             yield "write `url` like https://example.com/mcp, and put credentials in `headers`"
         yield from (f"{name!r} cannot name a header" for name in self.headers if not re.fullmatch(_HEADER_NAME, name))
 
@@ -81,7 +81,7 @@ def rename_faults(servers: Mapping[str, McpServer]) -> Iterator[str]:
                 yield f"`{key}` and `{taken[tool.rename]}` are both renamed to `{tool.rename}`. Choose another name."
 
 
-def _is_plain_url(url: str) -> bool:
+def is_plain_url(url: str) -> bool:
     with suppress(ValueError):
         parts = urlsplit(url)
         addressed = parts.scheme in ("http", "https") and bool(parts.hostname) and parts.port != 0

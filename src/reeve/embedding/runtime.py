@@ -5,17 +5,19 @@ import logging
 import os
 from collections.abc import AsyncGenerator, Awaitable, Callable, Mapping
 from contextlib import AsyncExitStack, aclosing
+from functools import partial
 from typing import Any, Self, cast
 
 import msgspec
 
 from reeve.control.control import Control
+from reeve.control.inbox import Interactions
 from reeve.control.operations.turns import MAX_WAIT_S
+from reeve.control.plugins import operate
 from reeve.control.principals import Principal
 from reeve.core.errors import ReeveError
 from reeve.core.home import Home
 from reeve.core.tasks import race
-from reeve.embedding.interactions import Interactions
 from reeve.runtime.dispatch import InProcess
 from reeve.runtime.feed import feed_line
 from reeve.runtime.hooks import Hooks
@@ -70,6 +72,7 @@ class Runtime:
                 node = await stack.enter_async_context(Node(self._home, self._env, self._hooks))
                 dispatcher = InProcess(node, adopts=("host",) if self._hooks.shape_turns else ())
                 stack.push_async_callback(dispatcher.aclose)
+                node.operate = partial(operate, node, dispatcher)
                 self._control = await stack.enter_async_context(aclosing(Control(node, dispatcher)))
                 self._settled.set()
                 await race(self._closing.wait(), *map(_serve, self._hooks.services))

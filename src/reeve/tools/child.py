@@ -58,6 +58,13 @@ class Child(asyncio.subprocess.SubprocessStreamProtocol):
         await asyncio.wait([self._exited], timeout=timeout)
         return self._exited.done()
 
+    async def interrupt(self, patience: float) -> None:
+        """For a program that is stopped by SIGINT, and not by the end of its input."""
+        self._asked = True
+        self._signal(signal.SIGINT)
+        if not await self.wait(patience):
+            self._signal(signal.SIGKILL)
+
     async def end(self) -> None:
         assert self.stdin
         self._asked = True

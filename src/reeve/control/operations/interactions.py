@@ -8,6 +8,7 @@ from reeve.control.operation import Arguments, Keyed, Name, Paged, Request, oper
 from reeve.core.errors import ReeveError
 from reeve.core.interactions import Interaction, InteractionKind, QuestionAnswer
 from reeve.gate.inbox import Page
+from reeve.gate.permits import PERMIT
 
 Names = Annotated[tuple[Name, ...], Meta(max_length=100)]
 Words = Annotated[str, Meta(max_length=100_000)]
@@ -99,7 +100,18 @@ def _answerable(request: Request, arguments: Settling) -> str:
     asked = journal.interaction(arguments.interaction_id)
     if principal.surface == "mcp" and asked.kind == "permission" and journal.requester(asked.turn_id) == principal.name:
         raise ReeveError("permission_denied", "An MCP client cannot answer for its own work. A person has to.")
+    if principal.surface == "plugin":
+        _require_not_for_plugins(asked, arguments)
     return asked.id
+
+
+def _require_not_for_plugins(asked: Interaction, arguments: Settling) -> None:
+    """Not only its own: one program can have two names, and two plugins could answer for each other."""
+    if asked.action_type == PERMIT:
+        raise ReeveError("permission_denied", "A plugin cannot answer what an agent asks for a tool of its own.")
+    chosen = arguments.option_id if isinstance(arguments, InteractionRespond) else None
+    if any(it.option_id == chosen and it.kind == "allow_always" for it in asked.options):
+        raise ReeveError("permission_denied", "A plugin cannot allow always: the rule would cover its own requests.")
 
 
 def _resumed(request: Request, settled: Interaction) -> Interaction:

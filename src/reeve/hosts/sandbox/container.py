@@ -23,10 +23,9 @@ from reeve.hosts.sandbox.layout import Layout, Mount
 START_S = 60
 _START_CHECK_S = 0.02
 _SOCKETS = "/.reeve-sockets"
-_GVISOR = ("--runtime", "runsc", "--runtime-flag", "network=none", "--runtime-flag", "host-uds=open")
 _ISOLATION = (
-    *("--network=none", "--cap-drop=ALL", "--security-opt=no-new-privileges", "--security-opt=label=disable"),
-    *("--read-only", "--tmpfs=/tmp:rw,exec,mode=1777", "--pull=never", "--log-driver=none", "--label=reeve.sandbox"),
+    *("--cap-drop=ALL", "--security-opt=no-new-privileges", "--security-opt=label=disable"),
+    *("--tmpfs=/tmp:rw,exec,mode=1777", "--pull=never", "--log-driver=none", "--label=reeve.sandbox"),
 )
 _FIRST_PROCESS = "echo up; while read -r _; do :; done"
 # The folder outlasts the driver too, so it is cleared by a process that waits for the container.
@@ -38,7 +37,7 @@ class Container:
         self._runtime, self._image = profile.sandbox_runtime, profile.sandbox_image
         self._layout, self._temp = layout, temp
         self._env = {**env, "PATH": trusted_path(env, layout)}
-        self._running: _Running | None = None
+        self._running: Running | None = None
 
     async def open(self) -> bool:
         mounts = self._layout.mounts()
@@ -46,7 +45,7 @@ class Container:
             return False
         engine = self._engine()
         await self.close()
-        self._running = _Running(mounts, self._temp)
+        self._running = Running(mounts, self._temp)
         await self._running.start([*engine, "run", *self._options(self._running)], self._env)
         return True
 
@@ -71,22 +70,15 @@ class Container:
     def _engine(self) -> list[str]:
         if not self._image:
             raise unenforceable(f'sandbox_runtime = "{self._runtime}" needs a sandbox_image. Name one that has bash.')
-        name = "docker" if self._runtime == "docker" else "podman"
-        program = find_program(name, self._env["PATH"], "Install it, or choose another sandbox_runtime.")
-        return [program, *(_GVISOR if self._runtime == "gvisor" else ())]
+        return engine(self._runtime, self._env["PATH"])
 
-    def _options(self, running: "_Running") -> list[str]:
-        options = ["--rm", "--interactive", f"--name={running.name}", f"--user={os.geteuid()}:{os.getegid()}"]
-        if self._runtime != "docker" and os.geteuid():
-            options.append("--userns=keep-id")
-        options.append(_bind(f"{running.folder}/sockets", _SOCKETS, "read"))
-        for mount in running.mounts:
-            source = running.cover(mount) if mount.access in ("hidden", "own") else mount.path
-            options.append(_bind(source, mount.path, mount.access))
-        return [*options, *_ISOLATION, "--entrypoint=bash", self._image or "", "-c", _FIRST_PROCESS]
+    def _options(self, running: "Running") -> list[str]:
+        options = [*confinement(self._runtime, running), bind(f"{running.folder}/sockets", _SOCKETS, "read")]
+        options += [bind(running.source(mount), mount.path, mount.access) for mount in running.mounts]
+        return [*options, "--entrypoint=bash", self._image or "", "-c", _FIRST_PROCESS]
 
 
-class _Running:
+class Running:
     """One container, with the private folder that holds its lifeline, its log and its commands' sockets."""
 
     def __init__(self, mounts: tuple[Mount, ...], temp: str) -> None:
@@ -99,8 +91,10 @@ class _Running:
         self._held = os.open(self.lifeline, os.O_RDWR)
         self._started = False
 
-    def cover(self, mount: Mount) -> str:
-        """Something empty to put over a path. Not a tmpfs, which podman would fill with what lies beneath."""
+    def source(self, mount: Mount) -> str:
+        """The path, or something empty to put over it. Not a tmpfs, which podman would fill with what lies beneath."""
+        if mount.access not in ("hidden", "own"):
+            return mount.path
         for inner in self.mounts:
             if Path(inner.path).is_relative_to(mount.path):  # itself, and mount points for grants inside it
                 stand_in = Path(f"{self.folder}/covers{inner.path}")
@@ -108,9 +102,16 @@ class _Running:
                 stand_in.mkdir(exist_ok=True) if inner.is_folder else stand_in.touch()
         return f"{self.folder}/covers{mount.path}"
 
-    async def start(self, argv: list[str], env: Mapping[str, str]) -> None:
-        with open(self.lifeline, "rb") as lifeline, self._log.open("ab") as log:  # noqa: ASYNC230
-            caretaker = subprocess.Popen(  # noqa: ASYNC220 - asyncio's would be killed with the driver's loop
+    def feed(self, data: bytes) -> None:
+        os.write(self._held, data)
+
+    def open_log(self) -> io.BufferedReader:
+        """It can still be read when the folder is gone."""
+        return self._log.open("rb")
+
+    def launch(self, argv: list[str], env: Mapping[str, str]) -> None:
+        with open(self.lifeline, "rb") as lifeline, self._log.open("ab") as log:
+            caretaker = subprocess.Popen(  # asyncio's would be killed with the driver's loop
                 ["/bin/sh", "-c", _CARETAKER, "reeve-sandbox", self.folder, *argv],
                 stdin=lifeline,
                 stdout=log,
@@ -121,6 +122,9 @@ class _Running:
             )
         self._started = True
         threading.Thread(target=caretaker.wait, daemon=True).start()
+
+    async def start(self, argv: list[str], env: Mapping[str, str]) -> None:
+        self.launch(argv, env)
         with suppress(TimeoutError):
             async with asyncio.timeout(START_S):
                 while not (self.is_up() or "(exit status" in self._said()):  # noqa: ASYNC110
@@ -147,7 +151,22 @@ class _Running:
             return ""
 
 
-def _bind(source: str, target: str, access: str) -> str:
+def engine(runtime: str, path: str, *, network: bool = False, listens: bool = False) -> list[str]:
+    """`listens`: a program inside may bind a socket in a mounted folder, and not only connect to one."""
+    name = "docker" if runtime == "docker" else "podman"
+    program = find_program(name, path, "Install it, or choose another sandbox_runtime.")
+    flags = [f"host-uds={'all' if listens else 'open'}", *["network=none"] * (not network)]
+    return [program, "--runtime=runsc", *(f"--runtime-flag={it}" for it in flags)] if runtime == "gvisor" else [program]
+
+
+def confinement(runtime: str, running: Running, *, network: bool = False, read_only_root: bool = True) -> list[str]:
+    options = ["--rm", "--interactive", f"--name={running.name}", f"--user={os.geteuid()}:{os.getegid()}", *_ISOLATION]
+    if runtime != "docker" and os.geteuid():
+        options.append("--userns=keep-id")
+    return [*options, *["--network=none"] * (not network), *["--read-only"] * read_only_root]
+
+
+def bind(source: str, target: str, access: str) -> str:
     fields = io.StringIO()
     csv.writer(fields).writerow(["type=bind", f"src={source}", f"dst={target}", *["readonly"] * (access != "write")])
     return "--mount=" + fields.getvalue().removesuffix("\r\n")

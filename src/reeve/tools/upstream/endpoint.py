@@ -2,7 +2,7 @@
 
 import ssl
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
-from contextlib import asynccontextmanager, suppress
+from contextlib import asynccontextmanager
 from typing import Any
 
 import httpx2
@@ -12,6 +12,7 @@ from mcp.shared.exceptions import SessionNotFoundError
 from reeve.core.errors import ReeveError
 from reeve.core.mcp_servers import McpServer, resolved
 from reeve.tools.fetch_url import proxy_for
+from reeve.tools.peers import is_authorized, normalised
 from reeve.tools.upstream.connection import MAX_MESSAGE_BYTES
 from reeve.tools.upstream.discretion import without
 
@@ -28,7 +29,7 @@ class Endpoint:
         authorize: Callable[[str, str], Awaitable[bool]] | None,
     ) -> None:
         self._name, self._env, self._authorize = name, env, authorize
-        self._url = _normalised(entry.url or "")
+        self._url = normalised(entry.url or "")
         self._headers = {name: value.strip() for name, value in resolved(entry.headers, secret).items()}
         self._status = 200  # of the latest POST
         for header, value in self._headers.items():
@@ -37,7 +38,7 @@ class Endpoint:
 
     @asynccontextmanager
     async def open(self, gone: Callable[[], None]) -> AsyncIterator[tuple[Any, Any]]:
-        if not await self._is_authorized():
+        if not await is_authorized(self._authorize, self._url, self._name):
             raise ReeveError("permission_denied", "the program that embeds Reeve does not allow its URL.")
         async with (
             self._client() as client,
@@ -65,11 +66,6 @@ class Endpoint:
         # A GET that fails was trying to pick up the answer to a request that did arrive.
         refused = isinstance(cause, httpx2.ConnectError | _Refused) and cause.request.method == "POST"
         return refused or isinstance(error, SessionNotFoundError)
-
-    async def _is_authorized(self) -> bool:
-        with suppress(Exception):
-            return self._authorize is None or await self._authorize(str(self._url), self._name)
-        return False
 
     def _client(self) -> httpx2.AsyncClient:
         cafile, capath = self._env.get("SSL_CERT_FILE") or None, self._env.get("SSL_CERT_DIR") or None
@@ -119,12 +115,3 @@ class _Bounded(httpx2.AsyncByteStream):
 
     async def aclose(self) -> None:
         await self._body.aclose()
-
-
-def _normalised(text: str) -> httpx2.URL:
-    """Scheme and host in lower case, with no default port, dot segment or fragment. This is also what is requested."""
-    try:
-        url = httpx2.URL(text)
-        return url.copy_with(fragment=None, raw_path=url.raw_path)
-    except (httpx2.InvalidURL, UnicodeError):
-        raise ReeveError("invalid_argument", "its `url` is not a valid address.") from None

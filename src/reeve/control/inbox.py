@@ -1,7 +1,9 @@
-"""The inbox, as a program sees it."""
+"""The inbox, as a program sees it: one that embeds Reeve, or a plugin."""
 
 from collections.abc import Awaitable, Callable, Mapping, Sequence
-from typing import Any, cast
+from typing import Any
+
+from msgspec import convert
 
 from reeve.core.interactions import Interaction, InteractionKind
 from reeve.gate.inbox import Page
@@ -30,7 +32,7 @@ class Interactions:
         return await self._one("interaction_cancel", interaction_id)
 
     async def _one(self, operation: str, interaction_id: str, **arguments: object) -> Interaction:
-        return cast(Interaction, await self._call(operation, interaction_id=interaction_id, **arguments))
+        return convert(await self._call(operation, interaction_id=interaction_id, **arguments), Interaction)
 
     async def list(
         self, *, threads: Sequence[str] = (), turns: Sequence[str] = (), kinds: Sequence[InteractionKind] = ()
@@ -38,8 +40,8 @@ class Interactions:
         """All that are pending, oldest first, and match any value of each filter that is given."""
         found, cursor = [], None
         while True:
-            page = cast(
-                Page, await self._call("interaction_list", threads=threads, turns=turns, kinds=kinds, cursor=cursor)
+            page = convert(
+                await self._call("interaction_list", threads=threads, turns=turns, kinds=kinds, cursor=cursor), Page
             )
             found += page.interactions
             if not (cursor := page.next_cursor):
