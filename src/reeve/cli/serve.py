@@ -5,6 +5,7 @@ import gc
 import logging
 import os
 import signal
+import sys
 from collections.abc import Callable
 from contextlib import AsyncExitStack, aclosing, closing, suppress
 from functools import partial
@@ -15,7 +16,7 @@ import click
 
 from reeve.cli.opening import with_node
 from reeve.cli.output import emit, json_option, say, warn
-from reeve.control import tokens
+from reeve.control import logins, tokens
 from reeve.control.control import Control
 from reeve.core.errors import ReeveError
 from reeve.runtime.dispatch import InProcess
@@ -55,9 +56,10 @@ def serve(
     client_timeout: int,
     as_json: bool,
 ) -> None:
-    """Offer the operations over HTTP and MCP, and keep turns going.
+    """Offer the web inbox, and the operations over HTTP and MCP, and keep turns going.
 
-    Callers need a token from `reeve tokens create`. Stopping the server leaves every turn resumable.
+    Programs need a token from `reeve tokens create`, and people a link from `reeve tokens link`.
+    Stopping the server leaves every turn resumable.
     """
     from reeve.http.listener import Listener, tls_context
     from reeve.http.origins import Origins
@@ -80,6 +82,7 @@ async def _serve(
     from reeve.http.access import Access
     from reeve.http.app import application
     from reeve.http.metrics import Metrics
+    from reeve.http.web.routes import routes as web_routes
     from reeve.mcp.streamable import mcp_app
 
     stopping = asyncio.Event()
@@ -87,16 +90,27 @@ async def _serve(
         asyncio.get_running_loop().add_signal_handler(stop, stopping.set)
     server.allow_many_files()
     await _warm_up(node)
-    if not tokens.issued(node.journal):
-        warn("No caller can get in yet. Make a token: reeve tokens create NAME --grant threads.read", dim=True)
+    await _show_the_way_in(node, listener.url)
     async with AsyncExitStack() as stack:
         dispatcher = await stack.enter_async_context(aclosing(InProcess(node, adopts=("any", "client"))))
         control = await stack.enter_async_context(aclosing(Control(node, dispatcher)))
         access = Access(partial(tokens.authenticate, node.store), stopping, patience)
         mcp = Route("/mcp", access.guard(await stack.enter_async_context(mcp_app(control)), "mcp"))
-        app = application(control, access, origins, Metrics(node.journal, lambda: dispatcher.driving), [mcp])
+        metrics = Metrics(node.journal, lambda: dispatcher.driving)
+        app = application(control, access, origins, metrics, [mcp, *web_routes(node.store, access)])
         gc.freeze()  # the libraries stay for good, so no collection need walk them again
         await server.run(app, listener, patience=patience, stopping=stopping, ready=ready)
+
+
+async def _show_the_way_in(node: Node, url: str) -> None:
+    """A login link goes only to a terminal. Anything else may be a log, which others read."""
+    await logins.note_address(node.store, url)
+    if sys.stderr.isatty():
+        with suppress(ReeveError):  # an agent's command gets none
+            link = await logins.invite(node.store, url, node.store.user)
+            warn(f"Log in to the web inbox, once and within {logins.LINK_MINUTES} minutes: {link}")
+    if not tokens.issued(node.journal):
+        warn("No caller can get in yet. See `reeve tokens create` and `reeve tokens link`.", dim=True)
 
 
 async def _warm_up(node: Node) -> None:

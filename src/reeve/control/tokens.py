@@ -26,45 +26,69 @@ class Token(Struct, frozen=True):
     created_at: str
     expires_at: str | None
     by: str
+    person: str = ""
 
 
 async def issue(store: Store, name: str, grants: Iterable[Grant], lifetime_s: float | None) -> str:
     store.require_person()
-    if not _NAME.fullmatch(name):
-        raise ConfigError("A token's name has up to 64 letters, digits and _.@-, such as deploy-bot.")
-    token, expires_at = f"reeve_{secrets.token_hex(24)}", now(lifetime_s) if lifetime_s else None
+    check_name(name)
+    (token, digest), expires_at = mint(store), now(lifetime_s) if lifetime_s else None
 
     def unused(tx: Transaction) -> None:
         if any(it.name == name for it in issued(tx)):
             raise ReeveError("name_in_use", f"A token is already named {name!r}. Revoke it, or choose another name.")
 
-    event = TokenIssued(name, _digest(store, token), tuple(dict.fromkeys(grants)), expires_at, store.user)
+    event = TokenIssued(name, digest, tuple(dict.fromkeys(grants)), expires_at, store.user)
     await store.append(SYSTEM, event, unused)
     return token
 
 
 async def revoke(store: Store, name: str) -> None:
-    def exists(tx: Transaction) -> None:
-        if all(it.name != name for it in issued(tx)):
+    """A person's name stands for all of their login links and sessions."""
+
+    def write(tx: Transaction) -> None:
+        if not (names := [it.name for it in issued(tx) if name in (it.name, it.person or it.name)]):
             raise ReeveError("not_found", f"There is no token {name!r}. See `reeve tokens list`.")
+        tx.append(SYSTEM, *(TokenRevoked(it, store.user) for it in names))
 
     store.require_person()
-    await store.append(SYSTEM, TokenRevoked(name, store.user), exists)
+    await store.journal.write(write)
 
 
 def issued(journal: Reader) -> list[Token]:
     rows = journal.execute("SELECT created_at, body FROM tokens ORDER BY name")
     events = ((at, msgspec.json.decode(body, type=TokenIssued)) for at, body in rows)
-    return [Token(it.name, it.grants, at, it.expires_at, it.by) for at, it in events]
+    return [Token(it.name, it.grants, at, it.expires_at, it.by, it.person) for at, it in events]
 
 
 def authenticate(store: Store, token: str, surface: Surface) -> Principal:
     """It looks in the journal each time, so a revocation holds at once."""
-    for (body,) in store.journal.execute("SELECT body FROM tokens WHERE digest = ?", _digest(store, token)):
+    if (found := in_force(store, store.journal, token)) and found.session_s is None:
+        return Principal(holder(found), surface, frozenset(found.grants))
+    raise ReeveError("unauthenticated", "The token is missing, unknown, expired or revoked. See `reeve tokens create`.")
+
+
+def in_force(store: Store, journal: Reader, token: str) -> TokenIssued | None:
+    for (body,) in journal.execute("SELECT body FROM tokens WHERE digest = ?", _digest(store, token)):
         found = msgspec.json.decode(body, type=TokenIssued)
         if found.expires_at is None or now() < found.expires_at:
-            return Principal(f"token:{found.name}", surface, frozenset(found.grants))
-    raise ReeveError("unauthenticated", "The token is missing, unknown, expired or revoked. See `reeve tokens create`.")
+            return found
+    return None
+
+
+def holder(token: TokenIssued) -> str:
+    return f"web:{token.person}" if token.person else f"token:{token.name}"
+
+
+def mint(store: Store) -> tuple[str, str]:
+    """A new token, and what is stored of it."""
+    token = f"reeve_{secrets.token_hex(24)}"
+    return token, _digest(store, token)
+
+
+def check_name(name: str) -> None:
+    if not _NAME.fullmatch(name):
+        raise ConfigError("A token's name has up to 64 letters, digits and _.@-, such as deploy-bot.")
 
 
 def _digest(store: Store, token: str) -> str:

@@ -274,6 +274,8 @@ class TokenIssued(_Event, frozen=True):
     grants: tuple[str, ...]
     expires_at: str | None
     by: str
+    person: str = ""  # whose login link or web session it is
+    session_s: float | None = None  # a login link opens nothing itself, and is exchanged for a session this long
 
 
 class TokenRevoked(_Event, frozen=True):

@@ -9,6 +9,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from reeve.control.principals import Principal, Surface
 from reeve.core.errors import ReeveError
 from reeve.core.tasks import race
+from reeve.http.web.cookies import session_token
 from reeve.http.wire import MAX_BODY_BYTES, HttpError
 
 RECHECK_SECONDS = 1.0
@@ -30,7 +31,7 @@ class Access:
 
     async def admit(self, app: ASGIApp, surface: Surface, request: Request, send: Send) -> None:
         scheme, _, credentials = request.headers.get("authorization", "").partition(" ")
-        token = credentials.strip() if scheme.lower() == "bearer" else ""
+        token = credentials.strip() if scheme.lower() == "bearer" else session_token(request)
         request.state.principal = self._authenticate(token, surface)
 
         async def serve() -> None:
