@@ -67,7 +67,7 @@ class Calls:
                 call = calls[event.call_id]
                 if call.judged or not (call.planned and event.status == "cancelled"):  # else a step never reached
                     yield self._outcome(call, event)
-                    yield from self._progress(event.call_id)
+                yield from self._progress(event.call_id)
             case ev.JobEnded(outcome):
                 yield self._outcome(calls[outcome.call_id], outcome)
             case ev.AgentActed():
