@@ -1,6 +1,7 @@
 """How long the hook takes over one of Claude Code's calls, against starting the same Python to do nothing.
 
-It runs the installed command through `sh`, as Claude Code does, under a policy with one rule.
+It runs the installed command through `sh`, as Claude Code does, under a policy with one rule. The vault is empty at
+first, and then holds a secret, which each call has to unseal.
 
 Run: python benchmarks/hook.py [ROUNDS]
 """
@@ -14,7 +15,7 @@ from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 from support.claude_hook import event, install
-from support.installation import Installation
+from support.installation import Installation, fake_token
 
 ROUNDS = 30
 MOST_OF_PYTHON = 10
@@ -47,10 +48,16 @@ def main(rounds: int = ROUNDS) -> None:
             python = milliseconds([sys.executable, "-c", "pass"], "", reeve)
             return [python, *(milliseconds(hook, given, reeve) for given in events)]
 
-        # They take turns, so that other load falls on all alike. The first round leaves the bytecode.
-        times = [one_round(number) for number in range(rounds + 1)][1:]
+        one_round(rounds)  # it leaves the bytecode, and starts the thread
+        # They take turns, so that other load falls on all alike.
+        report("An empty vault", [one_round(number) for number in range(rounds)])
+        reeve("secrets", "set", "token", stdin=fake_token())
+        report("A secret in the vault", [one_round(number) for number in range(rounds)])
+
+
+def report(heading: str, times: list[list[float]]) -> None:
     python, *calls = map(statistics.median, zip(*times, strict=True))
-    print(f"{'python -c pass':16}{python:6.1f} ms")
+    print(f"{heading}\n{'python -c pass':16}{python:6.1f} ms")
     for name, took in zip(CALLS, calls, strict=True):
         print(f"{name:16}{took:6.1f} ms {took / python:5.1f} times   target: at most {MOST_OF_PYTHON}")
 

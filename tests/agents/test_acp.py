@@ -62,6 +62,7 @@ def test_each_kind_of_request_is_judged_and_answered_only_for_once(reeve, embedd
     cases = [
         ({"kind": "read", "locations": at}, "allow_once"),
         ({"kind": "read", "locations": [{"path": str(reeve.home / "master.key")}]}, "reject_once"),
+        ({"kind": "read", "locations": [{"path": ".env"}]}, "reject_once"),
         ({"kind": "read", "title": "something"}, "reject_once"),
         ({"kind": "edit", "content": diff}, "allow_once"),
         ({"kind": "delete", "locations": at}, "reject_once"),

@@ -64,6 +64,7 @@ def test_each_of_claudes_tools_meets_the_rules_for_reeves_own(reeve, decide):
         ("mcp__tickets__search", {"text": "disk"}, "allow"),
         ("mcp__tickets__close", {"id": 7}, "ask"),
         ("ExitPlanMode", {}, None),
+        ("Monitor", {"command": "reeve approve ask_1"}, "deny"),
         ("Unheard", {"of": 1}, "ask"),
     ]
     assert [(tool, given, decide(tool, given)) for tool, given, _ in cases] == cases

@@ -4,7 +4,6 @@ import re
 from functools import cache
 
 import tree_sitter
-import tree_sitter_bash
 
 MAX_BYTES = 128 << 10
 MAX_OPERATORS = 4000  # tree-sitter takes quadratic time over runs of them
@@ -14,6 +13,8 @@ CRASHES_PARSER = re.compile(rb"(\{[\d.]*+)([\x80-\xff]+)")
 
 @cache
 def _language() -> tree_sitter.Language:
+    import tree_sitter_bash
+
     return tree_sitter.Language(tree_sitter_bash.language())
 
 

@@ -8,7 +8,7 @@ from urllib.parse import urlsplit
 
 from msgspec import structs
 
-from reeve.core.actions import Action, Part
+from reeve.core.actions import Action, Part, Place, Script
 from reeve.core.errors import ConfigError
 from reeve.gate.permits import Intent, action_of
 from reeve.hook.events import Event
@@ -26,15 +26,18 @@ def describe(event: Event) -> tuple[str, Action]:
     """The name that rules see as `tool`, and what the call would do."""
     name = event.tool_name
     if name in _TOOLS:
-        tool, action = _TOOLS[name]
-        return tool, action(event)
+        tool, translate = _TOOLS[name]
+        return tool, translate(event)
     if name.startswith("mcp__"):
         server, _, original = name.removeprefix("mcp__").partition("__")
         return f"{server}__{original}", _of(mcp_part(server, original, event.tool_input, "opaque"))
     if name in INWARD:
         return name, _of(Part(text=name, effect="read", program=name))
     part = mcp_part("claude", name, event.tool_input, "opaque")
-    return name, _of(structs.replace(part, program=name, why="Reeve does not know this tool of Claude Code's"))
+    action = _of(structs.replace(part, program=name, why="Reeve does not know this tool of Claude Code's"))
+    if isinstance(command := event.tool_input.get("command"), str):  # such as Monitor: it may be worse than opaque
+        return name, structs.replace(action, scripts=(Script(command, Place(cwd=event.cwd)),))
+    return name, action
 
 
 def _of(part: Part) -> Action:

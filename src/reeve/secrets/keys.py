@@ -2,7 +2,6 @@
 
 import hmac
 import os
-import tempfile
 from contextlib import suppress
 from pathlib import Path
 
@@ -57,6 +56,8 @@ def wrong_key(path: Path) -> ReeveError:
 
 def _create(path: Path) -> None:
     """The key appears whole or not at all, and of two racing processes the first wins."""
+    import tempfile
+
     with tempfile.NamedTemporaryFile("w", dir=path.parent) as draft:
         draft.write(os.urandom(32).hex() + "\n")
         draft.flush()

@@ -5,10 +5,10 @@ What writes returns a change for the caller to commit, so that a value is stored
 
 import os
 from collections.abc import Iterator, Sequence
+from functools import cached_property
+from typing import TYPE_CHECKING
 
 import msgspec
-from cryptography.exceptions import InvalidTag
-from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 
 from reeve.core.clock import now
 from reeve.core.errors import ReeveError
@@ -21,6 +21,9 @@ from reeve.secrets.keys import Keys
 from reeve.secrets.privacy import PRIVACY_KINDS
 from reeve.secrets.redactor import Redactor, Secret
 
+if TYPE_CHECKING:
+    from cryptography.hazmat.primitives.ciphers.aead import AESGCM
+
 _NONCE_BYTES = 12
 _NEXT_SERIAL = "(SELECT coalesce(max(serial), 0) + 1 FROM secrets)"
 
@@ -29,7 +32,6 @@ class Vault:
     def __init__(self, journal: Reader, keys: Keys) -> None:
         self.keys = keys
         self._journal = journal
-        self._cipher = AESGCM(keys.sealing)
 
     # Blobs
 
@@ -141,12 +143,20 @@ class Vault:
         kind, value, derived_from = msgspec.msgpack.decode(fields, type=tuple[str, bytes, str])
         return Secret(placeholder, kind, value.decode(errors="surrogatepass"), derived_from)
 
+    @cached_property
+    def _cipher(self) -> "AESGCM":
+        from cryptography.hazmat.primitives.ciphers.aead import AESGCM
+
+        return AESGCM(self.keys.sealing)
+
     def _seal(self, label: str, data: bytes) -> bytes:
         """The label is authenticated too, so a sealed value cannot be moved to another row."""
         nonce = os.urandom(_NONCE_BYTES)
         return nonce + self._cipher.encrypt(nonce, data, label.encode())
 
     def _open(self, label: str, sealed: bytes) -> bytes:
+        from cryptography.exceptions import InvalidTag
+
         try:
             return self._cipher.decrypt(sealed[:_NONCE_BYTES], sealed[_NONCE_BYTES:], label.encode())
         except (InvalidTag, ValueError):

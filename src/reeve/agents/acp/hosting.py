@@ -4,7 +4,6 @@ import asyncio
 import tempfile
 from collections.abc import Callable
 from contextlib import AsyncExitStack
-from typing import Any
 
 from acp import RequestError
 from acp.connection import Connection
@@ -18,7 +17,7 @@ from reeve.agents.exchange import Adapter, Exchange
 from reeve.agents.tool_server import ToolServer
 from reeve.core.agent_config import AgentConfig
 from reeve.core.clock import seconds
-from reeve.core.errors import ReeveError
+from reeve.core.errors import JournalError, ReeveError
 from reeve.core.launch import LaunchError, Reason
 from reeve.core.mcp_servers import resolved
 from reeve.core.tasks import race
@@ -32,6 +31,8 @@ async def host(exchange: Exchange, program: str, config: AgentConfig) -> None:
     adapter = Adapter(exchange)
     try:
         env = {**adapter.premises.env, **resolved(config.env, adapter.premises.secret)}
+    except JournalError:
+        raise
     except ReeveError as error:
         raise await adapter.launch_error("secret_missing", error.message) from None
     async with AsyncExitStack() as stack:
@@ -88,9 +89,8 @@ async def _until_silent(activity: Callable[[], int | None], idle_s: float) -> No
 
 async def _diagnose(fault: Exception, child: Child, lines: Lines) -> tuple[Reason, str]:
     if isinstance(fault, RequestError):
-        data: Any = fault.data
-        said = f"{fault} {data}" if data else str(fault)
-        return "not_logged_in" if fault.code == AUTH_REQUIRED else "session_refused", said[:4000]
+        said = f"{fault} {fault.data}" if fault.data else str(fault)
+        return "not_logged_in" if fault.code == AUTH_REQUIRED else "session_refused", said
     if isinstance(fault, ValidationError):
         return "bad_handshake", f"its answer is not ACP's {fault.title}."
     if lines.fault:
