@@ -73,7 +73,7 @@ class LaunchDiagnostic(Struct, frozen=True, kw_only=True):
 
 
 class LaunchError(ReeveError):
-    """`detail` is for a person at this machine's terminal, and no transport sends it."""
+    """`detail` is only for a person at this machine, in a terminal or an editor. No operation gives it."""
 
     def __init__(self, reason: Reason, source: PolicySource, thread_id: str | None = None, detail: str = "") -> None:
         stage, meaning, _ = _REASONS[reason]

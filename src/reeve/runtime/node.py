@@ -175,7 +175,8 @@ class Node:
             return await self.follow(turn_id, on_ask, CallsOnly(watcher), after=seen)
 
         async def remote_tools(warn: Callable[[str], None]) -> list[Tool]:
-            guests = self.guest_servers.get(log.state.id)
+            owner = self.journal.turn(turn.queued.parent_turn or turn.id).thread_id
+            guests = self.guest_servers.get(owner)
             return [*await self.upstream_tools(warn), *(await guests.tools(warn) if guests else ())]
 
         tools: list[Tool] = [] if turn.queued.parent_turn else [Delegate(self.store, log, turn, follow_child)]
