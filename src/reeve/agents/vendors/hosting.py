@@ -10,7 +10,7 @@ from reeve.agents.tool_server import ToolServer
 from reeve.agents.vendors.entries import Vendor
 from reeve.agents.vendors.program import LONGEST_LINE, Exited, Program
 from reeve.core.errors import ReeveError
-from reeve.core.launch import LaunchError
+from reeve.core.launch import LaunchError, Reason
 from reeve.core.tasks import race
 from reeve.tools.child import running
 
@@ -105,7 +105,7 @@ async def _begin(exchange: Exchange, talk: Dialect) -> None:
     except (Exited, TurnFailed) as failure:
         if resuming:
             raise ConversationLost(failure) from None
-        reason = "exited_early" if isinstance(failure, Exited) else "session_refused"
+        reason: Reason = "exited_early" if isinstance(failure, Exited) else "session_refused"
         raise await adapter.launch_error(reason, str(failure)) from None
     except (LookupError, TypeError) as error:
         raise await adapter.launch_error("bad_handshake", f"Its answer has an unknown form: {error!r}") from None
