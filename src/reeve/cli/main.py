@@ -62,13 +62,37 @@ class _Commands(click.Group):
         raise click.UsageError(f"There is no command `{cmd_name}`. {nearest(cmd_name, _MODULES)}", ctx)
 
 
-@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
+@click.group(
+    cls=_Commands,
+    invoke_without_command=True,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
+)
+@click.option("--thread", metavar="THREAD", help="Open this thread in the UI.")
+@click.option("--profile", metavar="NAME", help="The UI's profile, from config.toml.")
+@click.option("--agent", metavar="NAME", help="The UI's agent.")
+@click.option("--model", metavar="PROVIDER/MODEL", help="The UI's model.")
+@click.option("--connect", metavar="URL", help="Attach the UI to `reeve serve`, with the token in REEVE_TOKEN.")
+@click.option("--token-file", metavar="FILE", help="Read the token for --connect from this file.")
 @click.version_option(package_name="reeve-agent", prog_name="reeve")
-def reeve() -> None:
+@click.pass_context
+def reeve(ctx: click.Context, /, **options: str | None) -> int:
     """Hand real work to an AI agent. Reads run, changes ask, secrets stay hidden, and all is on record.
 
-    Start with: reeve run "Why is the disk filling up?"
+    With no command it opens the terminal UI. For a single turn: reeve run "Why is the disk filling up?"
     """
+    given = {name: value for name, value in options.items() if value is not None}
+    if ctx.invoked_subcommand and given:
+        raise click.UsageError(f"--{next(iter(given)).replace('_', '-')} is for the UI here. Put it after the command.")
+    if ctx.invoked_subcommand:
+        return 0
+    if not (os.isatty(0) and os.isatty(1)) or os.environ.get("TERM") == "dumb":
+        if given:
+            raise ConfigError("The UI needs a terminal. Without one, use `reeve run` or `reeve resume`.")
+        click.echo(ctx.get_help())
+        return 0
+    from reeve.cli.ui import open_ui
+
+    return open_ui(**given)
 
 
 def main() -> NoReturn:

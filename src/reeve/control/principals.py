@@ -18,7 +18,7 @@ Grant = Literal[
     "audit.read",
     "policy.override",
 ]
-Surface = Literal["python", "cli", "http", "mcp", "acp", "plugin"]
+Surface = Literal["python", "cli", "tui", "http", "mcp", "acp", "plugin"]
 GRANTS: tuple[Grant, ...] = get_args(Grant)
 SURFACES: tuple[Surface, ...] = get_args(Surface)
 # A model may ask for work and look at it. It may not answer for a person, loosen a rule or take back what one allowed.
