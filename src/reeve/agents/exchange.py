@@ -22,17 +22,12 @@ from reeve.core.ids import new_id
 from reeve.core.launch import LaunchError, Reason
 from reeve.core.text import cut, shorten
 from reeve.gate.asking import Parked
-from reeve.gate.permits import PERMIT, Intent
+from reeve.gate.permits import PERMIT, Intent, Outcome
 
 MAX_SAID_CHARS = 4 << 20
 MAX_REPORTS = 10_000
 REPORT_CHARS = 8000
 Operate = Callable[[str, Sequence[str], str, object], Awaitable[object]]  # plugin, grants, operation, arguments
-
-
-class Outcome(Struct, frozen=True):
-    ok: bool
-    text: str  # redacted; of a refusal, the reason
 
 
 class Premises(Struct, frozen=True, kw_only=True):

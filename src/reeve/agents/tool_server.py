@@ -4,8 +4,9 @@ import asyncio
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, Self
 
-from reeve.agents.exchange import Exchange, Outcome
+from reeve.agents.exchange import Exchange
 from reeve.gate.asking import Parked
+from reeve.gate.permits import Outcome
 
 if TYPE_CHECKING:
     from mcp.server import Server

@@ -27,6 +27,11 @@ class Intent(Struct, frozen=True, kw_only=True, omit_defaults=True, forbid_unkno
     timeout_s: float | None = None  # after which a request for it expires
 
 
+class Outcome(Struct, frozen=True):
+    ok: bool
+    text: str  # redacted; of a refusal, the reason
+
+
 def action_of(intent: Intent, cwd: str) -> Action:
     place = Place(cwd=os.path.join(cwd, intent.cwd) if intent.cwd else cwd)
     title = intent.command or intent.title or "something that the agent does not describe"

@@ -5,9 +5,9 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from reeve.agents.entry import Entry
-    from reeve.agents.exchange import Agent, Exchange, Outcome
+    from reeve.agents.exchange import Agent, Exchange
     from reeve.agents.registry import DiscoveryFailure, Registry, default_registry
-    from reeve.gate.permits import Intent
+    from reeve.gate.permits import Intent, Outcome
     from reeve.plugin.exchange import PluginExchange
     from reeve.plugin.program import serve
 
@@ -31,7 +31,7 @@ _MODULES = {
     "Entry": "agents.entry",
     "Exchange": "agents.exchange",
     "Intent": "gate.permits",
-    "Outcome": "agents.exchange",
+    "Outcome": "gate.permits",
     "PluginExchange": "plugin.exchange",
     "Registry": "agents.registry",
     "default_registry": "agents.registry",

@@ -6,12 +6,11 @@ from collections.abc import Callable
 
 import msgspec
 
-from reeve.agents.exchange import Outcome
 from reeve.agents.plugin.wire import HOST_TOOL_PREFIX, HostCall, kind_of, pb, request_for
 from reeve.control.inbox import Interactions
 from reeve.core.errors import ReeveError
 from reeve.core.text import cut
-from reeve.gate.permits import Intent
+from reeve.gate.permits import Intent, Outcome
 from reeve.plugin.events import Details, encodable, texts
 
 _REPORT_CHARS = 100_000

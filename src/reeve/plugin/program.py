@@ -16,9 +16,9 @@ from connectrpc.code import Code
 from connectrpc.errors import ConnectError
 from connectrpc.request import RequestContext
 
-from reeve.agents.exchange import Outcome
 from reeve.agents.plugin.wire import HOST_TOKEN_HEADER, TOKEN_VARIABLE, pb, service
 from reeve.core.errors import ReeveError
+from reeve.gate.permits import Outcome
 from reeve.plugin import events
 from reeve.plugin.exchange import Line, PluginExchange
 from reeve.plugin.listening import bearer, listen, unix_socket

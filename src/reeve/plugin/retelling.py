@@ -1,13 +1,14 @@
 """A turn of Reeve's, as the events of the plugin protocol."""
 
-from datetime import UTC, datetime
+from collections.abc import Iterator
+from datetime import datetime
 
 import msgspec
 
 from reeve.agents.plugin.wire import pb, request_for
 from reeve.core import events as ev
-from reeve.core.actions import worst
-from reeve.core.interactions import Interaction
+from reeve.core.actions import LOCAL, worst
+from reeve.core.interactions import Context, Interaction
 from reeve.core.text import cut
 from reeve.gate.permits import PERMIT, Intent
 from reeve.plugin import events
@@ -87,16 +88,33 @@ class Retelling:
 def _request(asked: Interaction) -> Details:
     if asked.kind != "permission":
         return events.status("question", f"{asked.title} Answer it with `reeve answer {asked.id}` on the server.")
-    left = (datetime.fromisoformat(asked.expires_at) - datetime.now(UTC)).total_seconds() if asked.expires_at else None
-    context = asked.context
+    context, opened = asked.context, datetime.fromisoformat(asked.created_at)
+    lifetime = datetime.fromisoformat(asked.expires_at) - opened if asked.expires_at else None
+    # A host shows and judges a command as it stands, so one that has more to it goes as a description.
+    is_plain = not (context.plan or context.secrets or list(_whereabouts(context)))
+    # Nothing here differs when the request is repeated, or a host that has parked could not match it.
     intent = Intent(
-        command="" if context.plan else context.command,
-        title=cut("\n".join(filter(None, (asked.title, context.reason, context.diff))), _FIELD_CHARS),
+        command=context.command if is_plain else "",
+        title=cut("\n".join(filter(None, _described(asked.title, context))), _FIELD_CHARS),
         effect=worst((asked.effect, "change")),  # policy here has asked, so no host may wave it through as a read
         cwd=context.cwd or None,
-        timeout_s=left,
+        timeout_s=round(lifetime.total_seconds()) if lifetime else None,
     )
     return request_for(asked.id, intent)
+
+
+def _described(title: str, context: Context) -> Iterator[str]:
+    yield from (context.command or title, *_whereabouts(context), context.reason, context.diff)
+    for item in context.plan:
+        yield from _described(item.title, item.context)
+
+
+def _whereabouts(context: Context) -> Iterator[str]:
+    if set(context.hosts) - {LOCAL}:
+        yield f"On {', '.join(context.hosts)}"
+    if context.become:
+        yield "As root, through sudo"
+    yield from (f"With {key}={value or 'unknown'}" for key, value in context.target.items())
 
 
 def _call(judged: ev.CallJudged, finished: ev.CallFinished | None) -> list[Details]:

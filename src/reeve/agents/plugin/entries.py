@@ -53,7 +53,7 @@ def configured(name: str, config: AgentConfig, env: Mapping[str, str]) -> Entry:
         name=name,
         agent=Plugin(config),
         kind="sandboxed",
-        description=f"{config.image} in a container",
+        description=f"{config.image} in a container. Available runtimes: {', '.join(runtimes(env)) or 'none'}",
         # A container's network is all or nothing, so with one it cannot keep to a profile's allowlist.
         capabilities=_CAPABILITIES if config.network else (*_CAPABILITIES, "sandbox"),
         why_unavailable=partial(_missing_runtime, config, env),

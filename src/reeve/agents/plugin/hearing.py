@@ -19,6 +19,8 @@ MAX_EVENTS = 200_000
 MAX_WAITING_REQUESTS = 64
 MAX_NOTES = 20
 _MAX_ID_CHARS = 256
+# Its own timer ran out first, or it takes answers only from its own side.
+_SETTLED_ELSEWHERE = ("not_found", "failed_precondition", "permission_denied")
 _FINISHED = (pb.CommandStatus.COMPLETED, pb.CommandStatus.FAILED, pb.CommandStatus.CANCELLED)
 _BAD_ENDINGS: dict[pb.DoneReason, tuple[ErrorKind, str]] = {
     pb.DoneReason.ERROR: ("unavailable", "The plugin failed"),
@@ -128,9 +130,15 @@ class Hearing:
             self._expect_more()
 
     async def _reply(self, operation_id: str, approved: bool, feedback: str) -> None:
-        response = await self._link.approve(
-            pb.ApproveRequest(session_id=self._session, operation_id=operation_id, approved=approved, feedback=feedback)
+        answer = pb.ApproveRequest(
+            session_id=self._session, operation_id=operation_id, approved=approved, feedback=feedback
         )
+        try:
+            response = await self._link.approve(answer)
+        except LinkError as error:
+            if error.kind not in _SETTLED_ELSEWHERE:
+                raise
+            response = pb.ApproveResponse(message=error.said)
         if not response.accepted:
             await self._note(f"The plugin did not take the answer to its request. {response.message}")
 

@@ -20,7 +20,8 @@ CALL_SECONDS = 10
 CANCEL_SECONDS = 2
 MAX_STREAM_BYTES = 128 << 20
 _MAX_UNARY_BYTES = 1 << 20
-_DIRECT = Proxy("http://localhost", no_proxy="*")  # with no proxy given, this process's variables would name one
+# With no proxy given, this process's variables would name one. `*` covers only names.
+_DIRECT = Proxy("http://localhost", no_proxy="*,0.0.0.0/0,::/0")
 
 
 class NotLaunched(Exception):
@@ -39,7 +40,8 @@ class LinkError(ReeveError):
         self.failure = error.__cause__
         self.broken = error.code == Code.UNAVAILABLE and self.failure is not None
         what = "The connection to the plugin broke" if self.broken else "The plugin failed"
-        kind = "unavailable" if error.code == Code.INTERNAL else kind_of(error.code)
+        is_garbled = error.code == Code.INTERNAL or (error.code == Code.INVALID_ARGUMENT and self.failure is not None)
+        kind = "unavailable" if is_garbled else kind_of(error.code)
         super().__init__(kind, f"{what}: {self.said or error.code.value}. `reeve threads show` has what it logged.")
 
 

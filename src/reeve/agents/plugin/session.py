@@ -3,8 +3,8 @@
 import asyncio
 import math
 import os
-from collections.abc import Awaitable, Callable, Mapping
-from contextlib import AbstractAsyncContextManager
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
+from contextlib import AbstractAsyncContextManager, asynccontextmanager
 
 from msgspec import Struct
 
@@ -33,14 +33,12 @@ class Reached(Struct, frozen=True):
 
 async def converse(exchange: Exchange, config: AgentConfig, reaching: AbstractAsyncContextManager[Reached]) -> None:
     try:
-        async with reaching as plugin, asyncio.timeout(seconds(config.timeout) if config.timeout else None):
+        async with reaching as plugin, _time_limit(config):
             if not await _resume(exchange, config, plugin):
                 exchange.forget_session()
                 await _hearing(exchange, config, plugin).follow(_opening(exchange, config, plugin))
     except NotLaunched as failure:
         raise await Adapter(exchange).launch_error(failure.reason, failure.detail) from None
-    except TimeoutError:
-        raise ReeveError("deadline_exceeded", f"The plugin reached its `timeout` of {config.timeout}.") from None
 
 
 def secret(premises: Premises, name: str) -> str:
@@ -89,6 +87,16 @@ async def first_answer(
     except TimeoutError:
         raise NotLaunched("no_answer", f"It did not answer GetInfo within {patience:g} s.") from None
     return answers[0]
+
+
+@asynccontextmanager
+async def _time_limit(config: AgentConfig) -> AsyncIterator[None]:
+    limit = seconds(config.timeout) if config.timeout else None
+    try:
+        async with asyncio.timeout(limit):
+            yield
+    except TimeoutError:
+        raise ReeveError("deadline_exceeded", f"The plugin reached its `timeout` of {limit:g} s.") from None
 
 
 async def _resume(exchange: Exchange, config: AgentConfig, plugin: Reached) -> bool:

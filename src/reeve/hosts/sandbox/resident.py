@@ -20,6 +20,7 @@ from reeve.hosts.sandbox.container import START_S, Running, bind, confinement, e
 from reeve.hosts.sandbox.layout import Mount, plan
 from reeve.hosts.sandbox.probe import resident_probe
 
+SUGGESTED_BASE = "docker.io/library/python:3.13-slim"
 STOP_S = 20
 MAX_ENVIRONMENT_BYTES = 16_000  # what a FIFO holds on any system
 _NEEDS: dict[Runtime, tuple[str, ...]] = {"podman": ("podman",), "docker": ("docker",), "gvisor": ("podman", "runsc")}
@@ -122,7 +123,8 @@ class Resident:
             raise unenforceable(f"{self._runtime} did not answer in {START_S} s.") from None
         except ValueError:
             said = " ".join(err.decode(errors="replace").split())[-600:]
-            raise unenforceable(f"{said} Reeve pulls nothing: build or pull {image} first.") from None
+            advice = f"Reeve pulls nothing: build or pull {image} first. {SUGGESTED_BASE} is a good base for one."
+            raise unenforceable(f"{said} {advice}") from None
         finally:
             if inspection.returncode is None:
                 inspection.kill()
