@@ -39,6 +39,7 @@ from reeve.tools.run_command import RunCommand
 from reeve.tools.tool import Tool
 
 MAX_OPEN_CALLS = 100
+_LINGER_SECONDS = 0.05  # in which the end of a turn can share the commit of the next call, and spare it a sync
 _OWN = (
     RunCommand,
     ReadFile,
@@ -173,7 +174,10 @@ class ClientSession:
                 ClientResult(done.status, done.text, done.exit_status, bench.outcomes.data.pop(call.id))
             )
         if not turn.ended:
-            await log.commit(ev.TurnEnded(turn.id, "failed" if failure else "done", error=failure))
+            log.stage(ev.TurnEnded(turn.id, "failed" if failure else "done", error=failure))
+            await asyncio.sleep(_LINGER_SECONDS)
+            if not turn.ended:
+                await log.commit()
 
     async def _interrupted(self, client: ClientCall, log: ThreadLog) -> None:
         await log.until(lambda: (turn := log.state.turns.get(client.turn_id)) and turn.interrupt)
