@@ -6,7 +6,7 @@ import os
 def ask(cwd, heard):
     """Gives the file in which the step will appear. After parking, that is the step that was held."""
     folder = f"{cwd}/.steps"
-    if "make it again" in heard and os.path.exists(f"{folder}/held"):
+    if "If you still need it" in heard and os.path.exists(f"{folder}/held"):
         return f"{folder}/held"
     name = f"{folder}/{os.urandom(4).hex()}"
     with open(name, "wb") as file:
