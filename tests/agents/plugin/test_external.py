@@ -145,6 +145,7 @@ def test_a_timeout_cancels_the_session(reeve, embedded, bare, logged):
 
 @pytest.mark.skipif(sys.platform != "linux", reason="it looks in /proc")
 def test_a_killed_reeve_takes_the_plugin_along_and_leaves_its_request(reeve, embedded, bare):
+    reeve.env["TMPDIR"] = str(reeve.root)  # the socket's folder stays behind
     run = reeve.start("run", "die asking", "--agent", "bare", "--on-ask", "wait")
     until(lambda: (reeve.root / "pid").exists())
     until(lambda: embedded.look(lambda node: node.journal.pending()))
