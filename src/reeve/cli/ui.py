@@ -103,6 +103,7 @@ async def _serve(node: "Node", connection: socket.socket, start: Start) -> list[
 
     async def warm_up() -> None:
         """So that the first turn waits for no import. A model that cannot be used is for the UI to report."""
+        await server.greeted.wait()
         with suppress(ReeveError):
             profile = node.store.config().profile(start.choice.get("profile", "default"))
             if (model := start.choice.get("model", profile.model)) and "agent" not in start.choice:
@@ -115,7 +116,7 @@ async def _serve(node: "Node", connection: socket.socket, start: Start) -> list[
     for number in (signal.SIGTERM, signal.SIGHUP):
         asyncio.get_running_loop().add_signal_handler(number, ended.set)
     async with aclosing(Host(node)) as server:
-        await race(server.serve(connection), warm_up())
+        await race(server.serve(connection), warm_up(), ended.wait())
     return _hand_over(node, server.threads)
 
 

@@ -18,7 +18,7 @@ from reeve.tui import bars, clipboard, themes
 from reeve.tui.approval import Approval
 from reeve.tui.commands import COMMANDS
 from reeve.tui.composer import Composer
-from reeve.tui.dialogs import Dialog, Picker
+from reeve.tui.dialogs import Dialog
 from reeve.tui.link import Link, Start
 from reeve.tui.questions import Questions
 from reeve.tui.request import Request
@@ -93,14 +93,10 @@ class ReeveApp(App[None], inherit_bindings=False):
 
     def on_composer_sent(self, sent: Composer.Sent) -> None:
         self._transcript.follow()
-        if self.request:
+        if self.request and not sent.text.startswith("/"):
             self.request.restart_grace()
             self.request.take_focus()
         self.run_worker(self._send(sent.text, sent.queue))
-
-    def on_approval_typed(self, typed: Approval.Typed) -> None:
-        self.screen.set_focus(self.composer.editor)
-        self.composer.editor.insert(clean(typed.text))
 
     def action_command(self, name: str) -> None:
         if not isinstance(self.screen, Dialog):
@@ -172,8 +168,6 @@ class ReeveApp(App[None], inherit_bindings=False):
         self._transcript.show(self.session.state)
         for bar in (self._heading, self._activity, self._status):
             bar.refresh()
-        if isinstance(self.screen, Picker):
-            self.screen.update_rows()
         self._show_request(self.screen_stack[0])
 
     def _show_request(self, screen: Screen[object]) -> None:

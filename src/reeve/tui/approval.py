@@ -6,10 +6,10 @@ from rich.text import Text
 from textual import events
 from textual.app import ComposeResult
 from textual.containers import HorizontalGroup
-from textual.message import Message
 from textual.widgets import Button, Input, Label
 
 from reeve.core.interactions import Interaction
+from reeve.core.text import clean
 from reeve.tui.pane import Pane
 from reeve.tui.request import Request, button
 from reeve.tui.session import Session
@@ -17,6 +17,7 @@ from reeve.tui.typeset import WORDING, hung, worded
 
 Step = Literal["destroy", "always", "reason"]
 REPEAT_SECONDS = 0.09  # keys closer together than this come from one that is held down
+WORD_SECONDS = 1.5
 _KEYS = {"y": "approve", "a": "always", "n": "deny", "r": "reason"}
 _STEPS: dict[Step, tuple[str, str]] = {
     "destroy": ("Type destroy to run it:", "Esc goes back"),
@@ -26,13 +27,6 @@ _STEPS: dict[Step, tuple[str, str]] = {
 
 
 class Approval(Request, can_focus=True):
-    class Typed(Message):
-        """The person is writing a prompt, not answering."""
-
-        def __init__(self, text: str) -> None:
-            super().__init__()
-            self.text = text
-
     def __init__(self, asked: Interaction, session: Session) -> None:
         super().__init__(asked, session)
         self._options = {option.kind: option.option_id for option in reversed(asked.options)}
@@ -64,27 +58,18 @@ class Approval(Request, can_focus=True):
         self.screen.set_focus(self._input if self._step else self)
 
     def on_key(self, event: events.Key) -> None:
-        repeated, self._last_key = event.time - self._last_key < REPEAT_SECONDS, event.time
-        if self._pane.max_scroll_y and self._pane.scroll_for(event.key):
-            pass
+        if event.is_printable and event.character:
+            self._take(event.character, event.time)
         elif self._step and event.key == "escape":
             self._enter(None)
-        elif self._step or not (event.is_printable and event.character):
+        elif not (self._pane.max_scroll_y and self._pane.scroll_for(event.key)):
             return
-        elif event.character.lower() not in _KEYS:
-            self.restart_grace()
-            self.post_message(self.Typed(self._held + event.character))
-            self._held = ""
-        elif repeated or not self.is_live(event.time):
-            self._held = (self._held + event.character)[-3:]  # it may yet turn out to begin a word
-        else:
-            self._choose(_KEYS[event.character.lower()])
         event.stop()
 
     def on_paste(self, event: events.Paste) -> None:
         event.stop()
         if not self._step:
-            self.post_message(self.Typed(event.text))
+            self._pass_on(event.text)
 
     def on_button_pressed(self, event: Button.Pressed) -> None:
         if self.is_live(event.time):
@@ -98,9 +83,27 @@ class Approval(Request, can_focus=True):
             self._respond("allow_always")
         elif self._step == "always":
             self._enter(None)
-            self.post_message(self.Typed(f"a{event.value}"))
+            self._pass_on(f"a{event.value}")
         elif typed == "destroy":
             self._respond("allow_once")
+
+    def _take(self, character: str, moment: float) -> None:
+        """Keys that came in one burst are all sent here, even if the first of them moved the focus."""
+        pause, self._last_key = moment - self._last_key, moment
+        held, self._held = self._held if pause < WORD_SECONDS else "", ""
+        if self._step and self.screen.focused is self._input:
+            self._input.insert_text_at_cursor(character)
+        elif self.screen.focused is not self or character.lower() not in _KEYS:
+            self._pass_on(held + character)
+        elif pause < REPEAT_SECONDS or not self.is_live(moment):
+            self._held = (held + character)[-8:]  # it may yet turn out to begin a word
+        else:
+            self._choose(_KEYS[character.lower()])
+
+    def _pass_on(self, text: str) -> None:
+        """The person is writing a prompt, not answering."""
+        self.editor.insert(clean(text))
+        self.screen.set_focus(self.editor)
 
     def _choose(self, answer: str) -> None:
         destroys = self.asked.effect == "destroy"

@@ -10,18 +10,19 @@ from rich.text import Text
 from reeve.core.actions import LOCAL
 from reeve.core.cursors import MAX_PAGE
 from reeve.core.errors import ReeveError
+from reeve.core.interactions import Interaction
 from reeve.core.requests import EFFECT_COLOURS
-from reeve.tui.dialogs import Page, Picker, Row
+from reeve.core.text import shorten
+from reeve.tui.dialogs import OpenPicker, Page, Picker, Row
 from reeve.tui.entries import diff_lines
 from reeve.tui.guide import KEYS, listing
 from reeve.tui.link import Json
 from reeve.tui.state import Noted
-from reeve.tui.typeset import MUTED, joined, one_line, plain, wrapped
+from reeve.tui.typeset import MUTED, hung, joined, one_line, plain, wrapped
 
 if TYPE_CHECKING:
     from reeve.tui.app import ReeveApp
 
-INBOX_SECONDS = 3
 _STATUS_COLOURS = {"running": "blue", "queued": "blue", "parked": "yellow", "failed": "red"}
 
 
@@ -36,10 +37,10 @@ async def _new(app: "ReeveApp", _: str) -> None:
 
 
 async def _threads(app: "ReeveApp", wanted: str) -> None:
-    if not wanted:
-        rows = list(map(_thread_row, (await app.session.link.call("thread_list", limit=MAX_PAGE))["threads"]))
-        wanted = await app.ask(Picker("Threads", lambda: rows, "There are no threads yet."))
-    if wanted:
+    async def rows() -> list[Row]:
+        return list(map(_thread_row, (await app.session.link.call("thread_list", limit=MAX_PAGE))["threads"]))
+
+    if wanted := wanted or await app.ask(Picker("Threads", rows, "There are no threads yet.")):
         await app.session.open(wanted)
 
 
@@ -56,29 +57,23 @@ def _age(stamp: str) -> Text:
 
 
 async def _inbox(app: "ReeveApp", _: str) -> None:
-    session = app.session
+    async def rows() -> list[Row]:
+        return list(map(_request_row, await app.session.list_inbox()))
 
-    def rows() -> list[Row]:
-        found = []
-        for asked in session.state.inbox:
-            kind = (asked.effect, EFFECT_COLOURS[asked.effect]) if asked.kind == "permission" else ("question", "cyan")
-            hosts = one_line(", ".join(host for host in asked.context.hosts if host != LOCAL)[:24], "cyan")
-            label = Text.assemble((f"{kind[0]:10}", kind[1]), one_line(asked.title))
-            found.append(Row(f"{asked.thread_id} {asked.id}", label, hosts + _age(asked.created_at)))
-        return found
-
-    session.refresh_inbox()
-    timer = app.set_interval(INBOX_SECONDS, session.refresh_inbox)
-    picked = await app.ask(Picker("Inbox", rows, "Nothing waits for an answer."))
-    timer.stop()
-    if picked:
+    if picked := await app.ask(Picker("Inbox", rows, "Nothing waits for an answer.", live=True)):
         thread_id, app.wanted_request = picked.split()
-        await session.open(thread_id)
+        await app.session.open(thread_id)
 
 
-async def _switch(app: "ReeveApp", key: str, wanted: str, rows: list[Row]) -> None:
-    hint = "Type one, as provider/model."
-    if wanted := wanted or await app.ask(Picker(key.title(), lambda: rows, hint, open_ended=key == "model")):
+def _request_row(asked: Interaction) -> Row:
+    kind, colour = (asked.effect, EFFECT_COLOURS[asked.effect]) if asked.kind == "permission" else ("question", "cyan")
+    hosts = one_line(shorten(", ".join(host for host in asked.context.hosts if host != LOCAL), 24), "cyan")
+    label = Text.assemble((f"{kind:10}", colour), one_line(asked.title))
+    return Row(f"{asked.thread_id} {asked.id}", label, Text.assemble(hosts, _age(asked.created_at)))
+
+
+async def _switch(app: "ReeveApp", key: str, wanted: str, picker: Picker) -> None:
+    if wanted := wanted or await app.ask(picker):
         await app.session.choose(key, wanted)
         app.session.apply(Noted(f"From the next turn on, the {key} is {wanted}."))
 
@@ -88,22 +83,32 @@ def _choices(names: tuple[str, ...], current: str | None) -> list[Row]:
 
 
 async def _model(app: "ReeveApp", wanted: str) -> None:
-    outlook = await app.session.preview()
-    await _switch(app, "model", wanted, _choices(outlook.models, outlook.model))
+    async def rows() -> list[Row]:
+        outlook = await app.session.preview()
+        return _choices(outlook.models, outlook.model)
+
+    await _switch(app, "model", wanted, OpenPicker("Model: pick one, or type provider/model", rows, "None is known."))
 
 
 async def _profile(app: "ReeveApp", wanted: str) -> None:
-    outlook = await app.session.preview()
-    await _switch(app, "profile", wanted, _choices(outlook.profiles, outlook.profile))
+    async def rows() -> list[Row]:
+        outlook = await app.session.preview()
+        return _choices(outlook.profiles, outlook.profile)
+
+    await _switch(app, "profile", wanted, Picker("Profile", rows))
 
 
 async def _agent(app: "ReeveApp", wanted: str) -> None:
-    def row(agent: Json) -> Row:
-        about = one_line(agent["reason"] or agent["description"], MUTED)
-        aside = one_line(agent["control"], "green") if agent["available"] else Text("unavailable", "red")
-        return Row(agent["name"], plain(f"{agent['name']:11} ") + about, aside)
+    async def rows() -> list[Row]:
+        return list(map(_agent_row, (await app.session.link.call("agent_list"))["agents"]))
 
-    await _switch(app, "agent", wanted, list(map(row, (await app.session.link.call("agent_list"))["agents"])))
+    await _switch(app, "agent", wanted, Picker("Agent", rows))
+
+
+def _agent_row(agent: Json) -> Row:
+    about = one_line(agent["reason"] or agent["description"], MUTED)
+    aside = one_line(agent["control"], "green") if agent["available"] else Text("unavailable", "red")
+    return Row(agent["name"], plain(f"{agent['name']:11} ") + about, aside)
 
 
 async def _undo(app: "ReeveApp", _: str) -> None:
@@ -111,7 +116,7 @@ async def _undo(app: "ReeveApp", _: str) -> None:
     report = await session.link.call("thread_undo", thread_id=thread_id, dry_run=True)
     choices = [("u", "Undo these edits")] if any(edit["status"] == "undone" for edit in report["edits"]) else []
     rows = list(_undo_rows(report))
-    if await app.ask(Page("Undo", lambda width: [line for row in rows for line in wrapped(row, width)], *choices)):
+    if await app.ask(Page("Undo", lambda width: [line for row in rows for line in hung(row, width)], *choices)):
         for edit in (await session.link.call("thread_undo", thread_id=thread_id))["edits"]:
             if edit["status"] in ("conflict", "failed"):
                 session.apply(Noted(f"Left alone: {edit['path']}. {edit['reason']}", "error"))
@@ -123,12 +128,12 @@ def _undo_rows(report: Json) -> Iterator[Text]:
     for edit in report["edits"]:
         path = edit["path"] if edit["host"] == LOCAL else f"{edit['host']}:{edit['path']}"
         if edit["status"] == "undone":
-            yield from (plain(path, "bold"), *diff_lines(edit["diff"])[2:])
+            yield from (plain(path, "bold"), *(Text("│ ") + line for line in diff_lines(edit["diff"])[2:]))
         else:
             yield plain(f"Left alone: {path}. {edit['reason']}", MUTED if edit["status"] == "unchanged" else "red")
     if report["irreversible"]:
         yield from (Text(), Text("Undo cannot reverse these:", "yellow"))
-        yield from (Text("  ") + one_line(call["title"]) for call in report["irreversible"])
+        yield from (Text("│ ") + one_line(call["title"]) for call in report["irreversible"])
 
 
 async def _fork(app: "ReeveApp", name: str) -> None:
@@ -157,12 +162,14 @@ async def _theme(app: "ReeveApp", _: str) -> None:
 
 
 async def _palette(app: "ReeveApp", _: str) -> None:
-    rows = [
-        Row(name, Text.assemble(f"/{name:10}", (command.meaning, MUTED)), Text(command.key.title(), MUTED))
-        for name, command in COMMANDS.items()
-        if name not in ("commands", "queue")
-    ]
-    if name := await app.ask(Picker("Commands", lambda: rows, "")):
+    async def rows() -> list[Row]:
+        return [
+            Row(name, Text.assemble(f"/{name:10}", (command.meaning, MUTED)), Text(command.key.title(), MUTED))
+            for name, command in COMMANDS.items()
+            if name not in ("commands", "queue")
+        ]
+
+    if name := await app.ask(Picker("Commands", rows)):
         await COMMANDS[name].run(app, "")
 
 

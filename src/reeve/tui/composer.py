@@ -2,12 +2,10 @@
 
 import re
 from collections.abc import Awaitable, Callable, Sequence
-from typing import ClassVar
 
 from rich.text import Text
 from textual import events
 from textual.app import ComposeResult
-from textual.binding import Binding, BindingType
 from textual.containers import VerticalGroup
 from textual.message import Message
 from textual.widgets import OptionList, TextArea
@@ -22,8 +20,11 @@ _WORD = re.compile(r"(?:\\ |\S)*$")
 
 class Editor(TextArea):
     async def _on_key(self, event: events.Key) -> None:
-        """Keys with another meaning are taken here, not by bindings, so that they stay in order with the typing."""
-        if isinstance(self.parent, Composer) and await self.parent.take(event.key):
+        """Textual runs a binding only once the key has bubbled up, by when later keys of a burst are in the text."""
+        taken = self.query_ancestor(Composer).take(event.key)
+        for binding in () if taken else self._bindings.key_to_bindings.get(event.key, ()):
+            taken = await self.app.run_action(binding.action, self)
+        if taken:
             event.stop()
             event.prevent_default()
 
@@ -37,8 +38,6 @@ class Editor(TextArea):
 
 
 class Composer(VerticalGroup):
-    BINDINGS: ClassVar[list[BindingType]] = [Binding("ctrl+n", "send(True)")]
-
     class Sent(Message):
         def __init__(self, text: str, *, queue: bool) -> None:
             super().__init__()
@@ -72,7 +71,7 @@ class Composer(VerticalGroup):
         self.editor.load_text(clean(text))
         self.editor.move_cursor(self.editor.document.end)
 
-    async def take(self, key: str) -> bool:
+    def take(self, key: str) -> bool:
         """Whether the key was for something other than the text."""
         editor = self.editor
         if key in ("enter", "tab", "up", "down", "escape") and self._take_for_menu(key):
@@ -81,8 +80,8 @@ class Composer(VerticalGroup):
             case "enter" if self._before_cursor().endswith("\\"):
                 editor.action_delete_left()
                 editor.insert("\n")
-            case "enter":
-                self.action_send()
+            case "enter" | "ctrl+n":
+                self._send(queue=key == "ctrl+n")
             case "ctrl+j" | "shift+enter" | "alt+enter":
                 editor.insert("\n")
             case "up" if editor.navigator.is_first_wrapped_line(editor.cursor_location):
@@ -96,7 +95,7 @@ class Composer(VerticalGroup):
                 return False
         return True
 
-    def action_send(self, queue: bool = False) -> None:
+    def _send(self, *, queue: bool) -> None:
         if text := self.editor.text.strip():
             self._typed.append(text)
             self._older, self._newer, self._folders = [], [], {}

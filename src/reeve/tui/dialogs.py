@@ -1,6 +1,7 @@
 """What opens over the thread: a list to pick from, and a page to read or decide on."""
 
-from collections.abc import Callable, Sequence
+import asyncio
+from collections.abc import Awaitable, Callable, Sequence
 from typing import ClassVar
 
 from msgspec import Struct
@@ -13,11 +14,12 @@ from textual.screen import ModalScreen
 from textual.widgets import Button, Input, OptionList
 from textual.widgets.option_list import Option
 
+from reeve.core.errors import ReeveError
 from reeve.tui.pane import Pane
 from reeve.tui.request import button
-from reeve.tui.typeset import MUTED, one_line, spread
+from reeve.tui.typeset import MUTED, one_line, plain, spread
 
-WIDEST = 100
+WIDEST, RELOAD_SECONDS = 100, 3
 
 
 class Row(Struct, frozen=True):
@@ -44,15 +46,18 @@ class Dialog(ModalScreen[str | None]):
 
 
 class Picker(Dialog):
-    """Typing narrows the list. If it is `open_ended`, what was typed can itself be picked."""
+    """It opens at once, and then loads its rows. Typing narrows them."""
 
-    def __init__(self, heading: str, rows: Callable[[], Sequence[Row]], empty: str, open_ended: bool = False) -> None:
+    def __init__(
+        self, heading: str, load: Callable[[], Awaitable[Sequence[Row]]], empty: str = "", *, live: bool = False
+    ) -> None:
         super().__init__(heading)
-        self._rows, self._empty, self._open_ended = rows, empty, open_ended
-        self._filter = Input(placeholder="Type to search", compact=True)
-        self._list = OptionList(markup=False)
+        self._load, self._empty, self._live = load, empty, live
+        self._rows: Sequence[Row] = ()
+        self._shown: list[Row] = []
+        self._loaded = asyncio.Event()
+        self._filter, self._list = Input(placeholder="Type to search", compact=True), OptionList(markup=False)
         self._list.can_focus = False
-        self._shown: list[Row] | None = None
         self._box.border_subtitle = "↑↓ move · Enter pick · Esc close"
 
     def compose(self) -> ComposeResult:
@@ -60,28 +65,15 @@ class Picker(Dialog):
             yield self._filter
             yield self._list
 
+    def on_mount(self) -> None:
+        self.run_worker(self._keep_loaded())
+
     def on_resize(self) -> None:
-        self._shown = None
-        self.update_rows()
+        self._show()
 
     def on_input_changed(self) -> None:
-        self.update_rows()
-
-    def update_rows(self) -> None:
-        typed = self._filter.value.strip()
-        words = typed.casefold().split()
-        rows = [it for it in self._rows() if all(w in f"{it.label} {it.aside} {it.value}".casefold() for w in words)]
-        if self._open_ended and typed and typed not in (row.value for row in rows):
-            rows.append(Row(typed, one_line(typed), Text("as typed", MUTED)))
-        if rows == self._shown:
-            return
-        at, width = self._highlighted(), min(WIDEST, self.app.size.width - 4) - 5
-        self._shown = rows
-        options = [Option(spread(row.label, row.aside, width)) for row in rows]
-        nothing = Option(Text("Nothing matches." if typed else self._empty, MUTED), disabled=True)
-        self._list.set_options(options or [nothing])
-        if rows:
-            self._list.highlighted = next((n for n, row in enumerate(rows) if row.value == at and not typed), 0)
+        self._shown = []  # so that the best match is highlighted
+        self._show()
 
     async def on_key(self, event: events.Key) -> None:
         moves = {"up": "cursor_up", "down": "cursor_down", "pageup": "page_up", "pagedown": "page_down"}
@@ -90,16 +82,54 @@ class Picker(Dialog):
             await self._list.run_action(moves[event.key])
 
     def on_input_submitted(self) -> None:
-        self.update_rows()
-        if value := self._highlighted():
-            self.action_close(value)
+        self.run_worker(self._pick())
 
     def on_option_list_option_selected(self) -> None:
         self.action_close(self._highlighted())
 
+    def matching(self, typed: str) -> list[Row]:
+        words = typed.casefold().split()
+        rows = [it for it in self._rows if all(w in f"{it.label} {it.aside} {it.value}".casefold() for w in words)]
+        return sorted(rows, key=lambda row: not row.value.startswith(typed))
+
+    async def _keep_loaded(self) -> None:
+        while True:
+            try:
+                self._rows = await self._load()
+            except ReeveError as error:
+                self._rows, self._empty = (), error.message
+            self._loaded.set()
+            self._show()
+            if not self._live:
+                return
+            await asyncio.sleep(RELOAD_SECONDS)
+
+    async def _pick(self) -> None:
+        await self._loaded.wait()
+        if value := self._highlighted():
+            self.action_close(value)
+
+    def _show(self) -> None:
+        at, width = self._highlighted(), min(WIDEST, self.app.size.width - 4) - 5
+        rows = self._shown = self.matching(self._filter.value.strip())
+        why_none = "Nothing matches." if self._rows else self._empty if self._loaded.is_set() else "Looking…"
+        options = [Option(spread(row.label, row.aside, width)) for row in rows]
+        self._list.set_options(options or [Option(plain(why_none, MUTED), disabled=True)])
+        if rows:
+            self._list.highlighted = next((number for number, row in enumerate(rows) if row.value == at), 0)
+
     def _highlighted(self) -> str | None:
         at = self._list.highlighted
         return self._shown[at].value if self._shown and at is not None else None
+
+
+class OpenPicker(Picker):
+    """What was typed can itself be picked."""
+
+    def matching(self, typed: str) -> list[Row]:
+        rows = super().matching(typed)
+        is_new = typed and all(row.value != typed for row in rows)
+        return [*rows, Row(typed, one_line(typed), Text("as typed", MUTED))] if is_new else rows
 
 
 class Page(Dialog):

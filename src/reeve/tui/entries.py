@@ -100,8 +100,7 @@ def _names_file(card: Card, line: Text) -> bool:
 def _printed(card: Card) -> list[str]:
     """Less what goes without saying."""
     rows = card.text.rstrip().split("\n") if card.text.strip() else []
-    rows = rows[1:] if card.exit_status == 0 else rows
-    return [row for number, row in enumerate(rows) if not (row == "[stdout]" and number < 2)]
+    return rows[1:] if card.exit_status == 0 else rows
 
 
 def _output(card: Card, width: int, unfolded: bool) -> list[Text]:

@@ -31,10 +31,7 @@ _THEN = (
     ("/agent", "use another agent, with its own login"),
     ("/profile", "use another profile"),
 )
-_KEEP = (
-    "To keep a model, run `reeve config set profiles.default.model PROVIDER/MODEL`."
-    " A change to config.toml counts at once, and a new variable after a restart."
-)
+_KEEP = "To keep a model: reeve config set profiles.default.model PROVIDER/MODEL"
 
 
 def welcome(outlook: Outlook | None, width: int) -> list[Text]:

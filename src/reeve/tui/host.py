@@ -24,6 +24,7 @@ class Host:
     def __init__(self, node: Node) -> None:
         self._drivers, self._principal = InProcess(node, on_ask="prompt"), Principal(node.store.user, "tui")
         self._control = Control(node, self)
+        self.greeted = asyncio.Event()  # the UI is on screen
         self.threads: list[str] = []  # those that it has driven, the latest last
 
     def wake(self, thread_id: str) -> None:
@@ -41,6 +42,7 @@ class Host:
         with closing(writer):
             async with asyncio.TaskGroup() as tasks:
                 async for message in messages(reader):
+                    self.greeted.set()
                     if ended := requests.pop(message["id"], None):
                         ended.cancel()
                     else:

@@ -1,7 +1,7 @@
 """The next snapshot, as a pure function of the last. An event of a type that it does not know changes nothing."""
 
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 import msgspec
 from msgspec.structs import replace
@@ -38,7 +38,7 @@ def reduce(state: State, change: Change) -> State:
             entries = _edit(state.entries, within, lambda card: replace(card, steps=_delegated(card.steps, line)))
             return _settle(replace(state, entries=entries), line)
         case Opened(thread, choice):
-            return State(thread=thread, inbox=state.inbox, choice=choice, outlook=state.outlook)
+            return State(thread=thread, pending=thread.pending, inbox=state.inbox, choice=choice, outlook=state.outlook)
         case Listed(pending, inbox):
             return replace(state, pending=pending, inbox=inbox)
         case Previewed(choice, outlook):
@@ -73,7 +73,8 @@ def _stored(state: State, line: Json) -> State:
         case {"type": "thread_started", "parent": str(parent)}:
             return _say(state, "note", f"This thread branches from {parent}.")
         case {"type": "turn_queued"}:
-            queued = replace(state, turns=(*state.turns, OpenTurn(line["turn_id"], line["prompt"])))
+            prompt = line["prompt"] or ("" if line.get("dispatch") == "client" else "(carry on)")
+            queued = replace(state, turns=(*state.turns, OpenTurn(line["turn_id"], prompt)))
             return queued if state.turns else _begin(queued)
         case {"type": "turn_ended"}:
             return _end(state, line)
@@ -100,7 +101,7 @@ def _stored(state: State, line: Json) -> State:
 
 
 def _begin(state: State) -> State:
-    return _say(state, "prompt", state.turns[0].prompt or "(carry on)") if state.turns else state
+    return _say(state, "prompt", state.turns[0].prompt) if state.turns else state
 
 
 def _end(state: State, line: Json) -> State:
@@ -188,7 +189,7 @@ def _edit(entries: tuple[E, ...], key: str, edit: Callable[[Card], Any]) -> tupl
         if key in (card.key, card.asked):
             return (*entries[:index], edit(card), *entries[index + 1 :])
         if card.steps and (steps := _edit(card.steps, key, edit)) is not card.steps:
-            return _edit(entries, card.key, lambda whole: replace(whole, steps=steps))
+            return (*entries[:index], cast(E, replace(card, steps=steps)), *entries[index + 1 :])
     return entries
 
 

@@ -20,9 +20,13 @@ class Request(VerticalGroup):
         self.asked, self.session = asked, session
         self._live_from = math.inf
 
+    @property
+    def editor(self) -> TextArea:
+        return self.screen.query_one(TextArea)
+
     def on_mount(self) -> None:
         self.call_after_refresh(self.restart_grace)
-        if not self.screen.query_one(TextArea).text:  # whoever is writing a prompt keeps the keyboard
+        if not self.editor.text:  # whoever is writing a prompt keeps the keyboard
             self.take_focus()
 
     def restart_grace(self) -> None:

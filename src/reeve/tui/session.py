@@ -1,7 +1,7 @@
 """The UI's dealings with the runtime: it calls operations, follows feeds, and reduces what comes back."""
 
 import asyncio
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Awaitable, Callable, Iterator, Sequence
 from contextlib import aclosing, contextmanager
 from typing import Any
 
@@ -36,7 +36,7 @@ class Session:
     def __init__(self, link: Link, start: Start, changed: Callable[[], None]) -> None:
         self.link, self._start, self._changed = link, start, changed
         self.state = State(choice=start.choice)
-        self._switched, self._inbox_stale, self._outlook_stale = asyncio.Event(), asyncio.Event(), asyncio.Event()
+        self._switched, self._inbox_stale, self._outlook_stale, self._answered = (asyncio.Event() for _ in range(4))
         self._in_order = asyncio.Lock()  # a prompt typed early waits for its thread, and a second for the first
 
     async def run(self) -> None:
@@ -44,8 +44,9 @@ class Session:
         await race(
             self.link.run(),
             self._follow_threads(),
-            self._whenever(self._inbox_stale, self._list),
+            self._whenever(self._inbox_stale, self.list_inbox),
             self._whenever(self._outlook_stale, self.preview),
+            self._whenever(self._answered, self._wake),
         )
 
     def apply(self, change: Change) -> None:
@@ -61,6 +62,13 @@ class Session:
 
     def refresh_inbox(self) -> None:
         self._inbox_stale.set()
+
+    async def list_inbox(self) -> tuple[Interaction, ...]:
+        thread, inbox = self.state.thread, await self._requests()
+        pending = await self._requests(threads=[thread.id]) if thread.id and inbox else ()
+        if thread is self.state.thread:
+            self.apply(Listed(pending, inbox))
+        return inbox
 
     async def open(self, reference: str | None) -> None:
         """A stored thread goes on with its own settings. None: a new one, with those chosen here."""
@@ -83,8 +91,8 @@ class Session:
                 await call("thread_submit", thread_id=state.thread.id, prompt=text, **state.choice)
 
     async def resume(self) -> None:
-        if self.state.turns:  # waiting for a turn wakes one that nobody drives
-            await self.link.call("turn_wait", turn_id=self.state.turns[0].id, timeout_s=5)
+        if self.state.turns:
+            await self._wake()
         else:
             await self.link.call("thread_submit", thread_id=self.thread_id(), prompt="", **self.state.choice)
 
@@ -204,38 +212,39 @@ class Session:
                     self.apply(Offline(f"{error.message} Open the thread again to retry."))
                     return
                 if error.kind in _PASSING:
-                    self.apply(Offline(f"{error.message} Reconnecting…"))
+                    self.apply(Offline(f"Reconnecting… {error.message}"))
             await asyncio.sleep(RETRY_SECONDS)
 
     def _hear(self, heard: Heard) -> None:
         if self._switched.is_set():  # it is of the thread just left
             return
         self.apply(heard)
+        if self.state.seq <= self.state.thread.seq and not heard.within:  # it is history
+            return
         kind = heard.line["type"]
         # A private thread's events hide a command's arguments, so a request is always read from the inbox.
-        if kind.startswith("interaction_") and not self.state.loading:
+        if kind.startswith("interaction_"):
             self.refresh_inbox()
-        if kind == "turn_ended" and not self.state.loading:
+        if kind == "interaction_settled":  # whoever answered may only have recorded it
+            self._answered.set()
+        if kind == "turn_ended":
             self._outlook_stale.set()
 
-    async def _whenever(self, stale: asyncio.Event, refresh: Callable[[], Any]) -> None:
+    async def _whenever(self, stale: asyncio.Event, refresh: Callable[[], Awaitable[object]]) -> None:
         while await stale.wait():
             stale.clear()
-            with self.reporting():
-                await refresh()
+            if not self.state.offline:
+                with self.reporting():
+                    await refresh()
 
-    async def _list(self) -> None:
-        async def listed(**filters: object) -> tuple[Interaction, ...]:
-            page = await self.link.call("interaction_list", limit=MAX_PAGE, **filters)
-            return msgspec.convert(page["interactions"], tuple[Interaction, ...])
+    async def _requests(self, **filters: object) -> tuple[Interaction, ...]:
+        page = await self.link.call("interaction_list", limit=MAX_PAGE, **filters)
+        return msgspec.convert(page["interactions"], tuple[Interaction, ...])
 
-        thread = self.state.thread
-        if self.state.offline:
-            return
-        inbox = await listed()
-        pending = await listed(threads=[thread.id]) if thread.id and inbox else ()
-        if thread is self.state.thread:
-            self.apply(Listed(pending, inbox))
+    async def _wake(self) -> None:
+        """Waiting for a turn wakes one that nobody drives."""
+        for turn in self.state.turns[:1]:
+            await self.link.call("turn_wait", turn_id=turn.id, timeout_s=2)
 
     async def _look(self, choice: dict[str, str], **more: str) -> Json:
         return await self.link.call("turn_preview", thread_id=self.state.thread.id or None, **choice, **more)

@@ -44,12 +44,14 @@ class OpenTurn(Struct, frozen=True):
 
 
 class Thread(Struct, frozen=True, kw_only=True):
+    """As it stood when it was opened."""
+
     id: str = ""  # empty: the first prompt starts one
     name: str | None = None
     title: str = ""
-    seq: int = 0  # its last event, when it was opened
-    status: str = "new"
+    seq: int = 0
     driven: bool = True
+    pending: tuple[Interaction, ...] = ()
 
 
 class Outlook(Struct, frozen=True, kw_only=True):
@@ -93,7 +95,7 @@ class State(Struct, frozen=True, kw_only=True):
     def stalled(self) -> bool:
         """Whether the turn's driver has died."""
         thread = self.thread
-        return thread.status in ("running", "queued") and not thread.driven and self.seq == thread.seq
+        return bool(self.turns) and self.seq == thread.seq and not (thread.driven or thread.pending)
 
     def said(self, *kinds: str) -> list[str]:
         return [entry.text for entry in self.entries if isinstance(entry, Said) and entry.kind in kinds]

@@ -10,7 +10,7 @@ from reeve.tui.guide import welcome
 from reeve.tui.pane import Pane
 from reeve.tui.state import Entry, Said, State
 
-WINDOW = 60  # entries
+WINDOW = 80  # entries
 
 
 class Transcript(Pane):
@@ -92,7 +92,7 @@ class Transcript(Pane):
             entries.insert(0, Said("dropped", "note", f"`reeve threads show {state.thread.id}` has what came before."))
         if state.draft:
             entries.append(Said("draft", "reply", state.draft))
-        return entries + [Said(turn.id, "queued", turn.prompt) for turn in state.turns[1:]]
+        return entries + [Said(turn.id, "queued", turn.prompt) for turn in state.turns[1:] if turn.prompt]
 
 
 def _shown(state: State) -> object:
