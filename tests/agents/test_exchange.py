@@ -118,9 +118,12 @@ def test_intents_are_judged_and_reports_are_redacted(reeve):
 def test_limits_hold_whichever_agent_works(reeve):
     async def work(exchange):
         for number in range(10):
+            exchange.spend(1, 0)
             await exchange.call("run_command", {"command": f"echo {number}"})
 
-    assert "limit of 3 steps" in converse(reeve, Scripted(work), max_steps=3).failure.message
+    failed = converse(reeve, Scripted(work), max_steps=3)
+    assert "limit of 3 steps" in failed.failure.message
+    assert failed.usage.input_tokens == 4
 
 
 def test_an_agent_with_tools_of_its_own_does_not_start_in_a_sandboxed_profile(reeve, need):

@@ -47,6 +47,7 @@ class Exchange:
         self._turn, self._premises = turn, premises
         self._agent, thread = turn.profile.agent, turn.thread
         self._said, self._said_chars, self._usage, self._reports = list[str](), 0, Usage(), 0
+        self._billed_to = f"{self._agent}/{turn.profile.model or 'default'}"
         self._calling = asyncio.Lock()
         kept = thread.sessions.get(self._agent)
         self._seen = kept.seen if kept else 0
@@ -137,7 +138,11 @@ class Exchange:
             await self._turn.drop_open_calls("The agent did not ask for it again.")
         completion = Completion(Reply("".join(self._said), calls), self._usage)
         self._said, self._usage = [], Usage()
-        return self._turn.reply(f"{self._agent}/{self.model or 'default'}", completion)
+        return self._turn.reply(self._billed_to, completion)
+
+    def _account(self) -> None:
+        if self._usage != Usage():
+            self._turn.spend(self._billed_to, self._usage)
 
     async def _mark_heard(self) -> None:
         await self._turn.emit()
@@ -172,8 +177,10 @@ async def relay(agent: Agent, turn: Turn, premises: Premises) -> None:
         exchange = Exchange(turn, premises)
         try:
             await agent.run(exchange)
-        except Parked:
-            await exchange._mark_heard()
+        except BaseException as error:
+            exchange._account()
+            if isinstance(error, Parked):
+                await exchange._mark_heard()
             raise
         await exchange._reply()
         await exchange._mark_heard()

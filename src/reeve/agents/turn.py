@@ -7,7 +7,7 @@ from msgspec import structs
 
 from reeve.agents.limits import check_limits, loop_warning
 from reeve.agents.preview import Preview
-from reeve.core.conversation import Call, Completion, Progress, Reply
+from reeve.core.conversation import Call, Completion, Progress, Reply, Usage
 from reeve.core.events import (
     REEVE,
     AgentActed,
@@ -15,6 +15,7 @@ from reeve.core.events import (
     Compacted,
     Replied,
     SessionKept,
+    Spent,
     Steered,
     SteeringDelivered,
 )
@@ -89,6 +90,9 @@ class Turn:
 
     async def emit(self, *events: SessionKept | AgentActed | AgentLogged) -> None:
         await self._log.commit(*events)
+
+    def spend(self, model: str, usage: Usage) -> None:
+        self._log.stage(Spent(self.id, model, usage))
 
     async def compact(self, event: Compacted) -> None:
         await self._log.commit(structs.replace(event, summary=self._redaction.hide_authored(event.summary)))

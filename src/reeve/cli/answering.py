@@ -8,8 +8,8 @@ from reeve.cli.completion import complete_interaction
 from reeve.cli.following import Manner, follow, following_options
 from reeve.cli.opening import with_node
 from reeve.cli.output import emit, warn
-from reeve.cli.requests import read_answer
 from reeve.core.interactions import Interaction, Question
+from reeve.core.requests import read_answer
 from reeve.runtime.interactions import Interactions
 from reeve.runtime.node import Node
 

@@ -13,8 +13,9 @@ from msgspec import Struct
 from reeve.cli.narration import EventStream, Narrator, Warnings
 from reeve.cli.output import FAILED, INTERRUPTED, PARKED, dollars, emit, json_option, say, warn
 from reeve.cli.prompting import Prompter, has_terminal
-from reeve.cli.requests import describe, how_to_answer
+from reeve.cli.requests import describe
 from reeve.core.errors import ConfigError, JournalError
+from reeve.core.requests import how_to_answer
 from reeve.core.tasks import race
 from reeve.gate.asking import OnAsk
 from reeve.runtime.node import Node

@@ -5,10 +5,11 @@ import click
 from reeve.cli.completion import complete_interaction, complete_thread
 from reeve.cli.opening import open_lookups
 from reeve.cli.output import emit, json_option, moment, say, table
-from reeve.cli.requests import describe, how_to_answer
+from reeve.cli.requests import describe
 from reeve.core.cursors import MAX_PAGE, PAGE
 from reeve.core.home import Home
 from reeve.core.interactions import Interaction
+from reeve.core.requests import how_to_answer
 from reeve.gate.inbox import Inbox
 from reeve.journal.locks import Locks
 

@@ -5,9 +5,10 @@ from typing import Any
 import click
 
 from reeve.cli.output import emit, moment, styled, warn
-from reeve.cli.requests import EFFECT_COLOURS, describe, how_to_answer
+from reeve.cli.requests import describe
 from reeve.core import events as ev
 from reeve.core.actions import LOCAL
+from reeve.core.requests import EFFECT_COLOURS, how_to_answer
 from reeve.core.text import cut
 from reeve.journal.state import CallState
 from reeve.runtime.discretion import discreet, discreet_judgement, event_line

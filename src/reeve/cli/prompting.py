@@ -8,9 +8,10 @@ from contextlib import suppress
 import click
 
 from reeve.cli.output import styled
-from reeve.cli.requests import describe, question_lines, read_answer
+from reeve.cli.requests import describe, question_lines
 from reeve.core.errors import JournalError, ReeveError
 from reeve.core.interactions import Interaction, Question, QuestionAnswer
+from reeve.core.requests import read_answer
 from reeve.core.tasks import race
 from reeve.journal.growth import POLL_SECONDS
 from reeve.runtime.interactions import Interactions

@@ -11,8 +11,8 @@ import msgspec
 from reeve.cli.audit import limit_option, since_option
 from reeve.cli.opening import open_journal, with_node
 from reeve.cli.output import USAGE, emit, json_option, moment, say, table
-from reeve.cli.requests import EFFECT_COLOURS
 from reeve.core.errors import ConfigError
+from reeve.core.requests import EFFECT_COLOURS
 from reeve.core.text import shorten
 from reeve.runtime import upkeep
 from reeve.runtime.audit import Filter, latest_entries

@@ -120,6 +120,14 @@ class Compacted(_Event, frozen=True):
     usage: Usage
 
 
+class Spent(_Event, frozen=True):
+    """What another agent used after its last reply, when it was stopped."""
+
+    turn_id: str
+    model: str
+    usage: Usage
+
+
 class SessionKept(_Event, frozen=True):
     """Another agent's own conversation, and how many of the history's messages it holds."""
 
@@ -306,6 +314,7 @@ Event = (
     | TurnEnded
     | Replied
     | Compacted
+    | Spent
     | SessionKept
     | AgentActed
     | AgentLogged

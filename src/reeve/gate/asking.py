@@ -10,6 +10,7 @@ from reeve.core.interactions import Interaction, InteractionStatus
 from reeve.gate import answers
 from reeve.gate.inbox import has_expired
 from reeve.journal.log import ThreadLog
+from reeve.journal.transaction import Change
 
 OnAsk = Literal["prompt", "wait", "park", "deny"]
 WAITING: tuple[OnAsk, ...] = ("prompt", "wait")  # they differ only in whether a person is looking on
@@ -20,9 +21,15 @@ class Parked(Exception):
 
 
 class Asking:
-    def __init__(self, log: ThreadLog, on_ask: OnAsk, first: Callable[[Interaction], Awaitable[None]]) -> None:
-        """`first` sees each new request before anyone waits for it, and may answer it."""
-        self._log, self._on_ask, self._first = log, on_ask, first
+    def __init__(
+        self,
+        log: ThreadLog,
+        on_ask: OnAsk,
+        review: Callable[[Interaction], Awaitable[Change | None]],
+        announce: Callable[[Interaction], Awaitable[None]] | None,
+    ) -> None:
+        """`review` may give a new request's answer, to be stored with it. `announce` hears of any left to a person."""
+        self._log, self._on_ask, self._review, self._announce = log, on_ask, review, announce
 
     def latest(self, call_id: str) -> Interaction | None:
         call = self._log.state.calls.get(call_id)
@@ -45,9 +52,10 @@ class Asking:
             expires_at=now(ttl) if ttl else None,
             **details,
         )
-        await self._log.commit(InteractionOpened(interaction))
-        await self._first(interaction)
-        self._log.refresh()
+        answer = await self._review(interaction)
+        await self._log.commit(InteractionOpened(interaction), *filter(None, [answer]))
+        if self._announce and not answer:
+            await self._announce(interaction)
         return interaction
 
     async def outcome(self, interaction_id: str) -> Interaction:

@@ -17,6 +17,7 @@ from reeve.secrets.vault import Vault
 from reeve.tools.tool import Arguments
 
 _INERT_IN_SHELL = re.compile(r"[A-Za-z0-9_@%+=:,./-]+")
+_ENVELOPE = {"content", "type", "text", "isError", "structuredContent"}  # in every MCP result, so not worth a search
 SHORTEST_KEY = 12  # local servers take keys like "none", which must not vanish from every text
 
 
@@ -81,13 +82,13 @@ class Redaction:
 
         def hide(value: Any, key: str) -> Any:
             if isinstance(value, dict):
-                return {self.hide(name): hide(item, name) for name, item in value.items()}
+                return {hide(name, ""): hide(item, name) for name, item in value.items()}
             if isinstance(value, list):
                 return [hide(item, key) for item in value]
             if secret := marked.get(str(value)):
                 self._grant([secret], authored=False)
                 return secret.placeholder
-            if not isinstance(value, str):
+            if not isinstance(value, str) or value in _ENVELOPE:
                 return value
             # As a document of its own, and then as the value of its key.
             return self.hide(self.hide(value), before=f'"{key}": "', after='"')

@@ -119,6 +119,8 @@ class ThreadState:
                 self.history[: event.dropped] = [Prompt(event.summary)]
                 self.turns[event.turn_id].usage += event.usage
                 self.measured, self.sessions = (0, 0), {}
+            case ev.Spent():
+                self.turns[event.turn_id].usage += event.usage
             case ev.SessionKept():
                 self.sessions[event.agent] = event
             case ev.DelegationEnded():

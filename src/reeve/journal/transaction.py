@@ -74,7 +74,7 @@ class Transaction(Reader):
                 self._set_status(turn_id, status)
             case ev.InteractionOpened() | ev.InteractionSettled():
                 self._index_interaction(at, event)
-            case ev.Replied() | ev.Compacted():
+            case ev.Replied() | ev.Compacted() | ev.Spent():
                 self._add_spending(at[:10], event)
             case ev.AllowanceGranted(allowance_id):
                 self.execute("INSERT INTO allowances VALUES (?, ?, ?)", allowance_id, at, _json(event))
@@ -121,7 +121,7 @@ class Transaction(Reader):
     def _set_status(self, turn_id: str, status: str) -> None:
         self.execute("UPDATE turns SET status = ? WHERE id = ?", status, turn_id)
 
-    def _add_spending(self, day: str, event: ev.Replied | ev.Compacted) -> None:
+    def _add_spending(self, day: str, event: ev.Replied | ev.Compacted | ev.Spent) -> None:
         self.execute(
             """INSERT INTO spending VALUES (?, ?, ?, ?, ?, ?) ON CONFLICT (day, model) DO UPDATE SET
                input_tokens = spending.input_tokens + excluded.input_tokens,

@@ -5,7 +5,7 @@ from typing import Literal
 from msgspec import Struct, structs
 
 from reeve.core.conversation import Usage
-from reeve.core.events import Compacted, DelegationEnded, Finding, Replied, TurnEnded
+from reeve.core.events import Compacted, DelegationEnded, Finding, Replied, Spent, TurnEnded
 from reeve.core.launch import Failure
 from reeve.journal.locks import Locks
 from reeve.journal.lookups import OPEN, ThreadRow, TurnStatus
@@ -55,7 +55,7 @@ def turn_result(journal: Reader, turn_id: str) -> TurnResult:
         ended = None
         for record in journal.records(turn.thread_id, turn.seq):
             event = record.event
-            if isinstance(event, Replied | Compacted | DelegationEnded) and event.turn_id == turn_id:
+            if isinstance(event, Replied | Compacted | Spent | DelegationEnded) and event.turn_id == turn_id:
                 usage += event.usage
                 text = event.reply.text if isinstance(event, Replied) else text
             elif isinstance(event, TurnEnded) and event.turn_id == turn_id:

@@ -10,10 +10,12 @@ from reeve.core.config import Profile
 from reeve.core.errors import ReeveError
 from reeve.core.events import EgressRefused, InterruptRequested, TurnEnded
 from reeve.core.interactions import Interaction
+from reeve.gate import answers
 from reeve.gate.ask_user import AskUser
 from reeve.gate.asking import Asking, OnAsk
 from reeve.gate.gate import Gate
 from reeve.gate.generate_secret import GenerateSecret
+from reeve.gate.inbox import has_expired
 from reeve.gate.jobs import Jobs, StopJob
 from reeve.gate.outcomes import Outcomes
 from reeve.gate.planning import PLAN, Planner, with_plans
@@ -22,8 +24,8 @@ from reeve.hosts.sandbox import SandboxedHost, allows
 from reeve.journal.log import ThreadLog
 from reeve.journal.origin import THREAD_VARIABLE
 from reeve.journal.state import TurnState
+from reeve.journal.transaction import Change
 from reeve.runtime.hooks import REVIEW_SECONDS, REVIEWER
-from reeve.runtime.interactions import Interactions
 from reeve.runtime.open_home import rulebooks_of
 from reeve.runtime.store import Store
 from reeve.tools.builtin import host_tools
@@ -49,7 +51,7 @@ class Workbench:
     def gate(self, user: str, on_ask: OnAsk, more_tools: Iterable[Tool], scope: Container[str] | None = None) -> Gate:
         """`scope` names the tools that may be called. No tool can take the name of one that comes before it."""
         store, log, redaction = self._store, self._log, self.redaction
-        asking, rulebooks = Asking(log, on_ask, self._review), rulebooks_of(store, self._profile)
+        asking, rulebooks = Asking(log, on_ask, self._review, self.on_request), rulebooks_of(store, self._profile)
         permits = partial(allows, self._profile.sandbox_network) if self._confined else None
         own: list[Tool] = [
             *host_tools(self.hosts),
@@ -81,18 +83,16 @@ class Workbench:
     async def aclose(self) -> None:
         await self.hosts.close()
 
-    async def _review(self, request: Interaction) -> None:
-        """Whatever goes wrong here, a lost race included, the request is left to a person."""
+    async def _review(self, request: Interaction) -> Change | None:
+        """Whatever goes wrong here, the request is left to a person."""
+        verdict = None
         if request.kind == "permission" and (review := self._store.hooks.review_approval):
-            inbox = Interactions(self._store, REVIEWER, self._store.journal.write)
             with suppress(Exception):
-                match await asyncio.wait_for(review(request), REVIEW_SECONDS):
-                    case "approve":
-                        await inbox.respond(request.id, "allow_once")
-                    case "deny":
-                        await inbox.refuse(request.id)
-        if self.on_request and self._store.journal.interaction(request.id).status == "pending":
-            await self.on_request(request)
+                verdict = await asyncio.wait_for(review(request), REVIEW_SECONDS)
+        if verdict not in ("approve", "deny"):
+            return None
+        option = "allow_once" if verdict == "approve" else "reject_once"
+        return lambda tx: has_expired(request) or answers.respond(tx, request.id, option, by=REVIEWER)
 
     def _note_refusal(self, call_id: str, host: str, port: int) -> None:
         self._log.stage(EgressRefused(call_id, self.redaction.mask(host), port))
