@@ -79,6 +79,7 @@ export async function follow(threadId, after, signal, receive) {
           after = events.findLast((event) => event.seq)?.seq ?? after;
           receive(events);
         }
+        receive([{ type: "fell_behind" }]); // live text is not sent again
       }
     } catch (error) {
       if (error.kind !== "unavailable") throw error;

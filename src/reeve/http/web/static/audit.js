@@ -4,12 +4,16 @@ import { operate } from "./api.js";
 import { badge, button, empty, field, fill, h, heading, link, moment } from "./dom.js";
 
 const COLUMNS = ["When", "Who", "What", "Effect", "Verdict", "Outcome"];
+const PAGE = 50;
+const LOOK = 1000;
+const SHOWN = { calls: (entry) => entry.thread_id, operations: (entry) => !entry.thread_id, both: () => true };
 const FILTERS = [
+  { name: "show", label: "Show", choices: Object.keys(SHOWN) },
   { name: "user", label: "Person" },
   { name: "host", label: "Host" },
   { name: "thread_id", label: "Thread" },
-  { name: "effect", label: "Effect", choices: ["read", "change", "opaque", "destroy"] },
-  { name: "decision", label: "Verdict", choices: ["allow", "ask", "deny"] },
+  { name: "effect", label: "Effect", choices: ["", "read", "change", "opaque", "destroy"] },
+  { name: "decision", label: "Verdict", choices: ["", "allow", "ask", "deny"] },
   { name: "since", label: "From", type: "datetime-local" },
   { name: "until", label: "Until", type: "datetime-local" },
 ];
@@ -17,7 +21,7 @@ const FILTERS = [
 function control({ name, choices, type = "text" }, value) {
   if (!choices) return h("input", { name, type, value, autocapitalize: "off", spellcheck: false });
   const option = (choice) => h("option", { value: choice, selected: choice === value }, choice || "any");
-  return h("select", { name }, ["", ...choices].map(option));
+  return h("select", { name }, choices.map(option));
 }
 
 function row(entry) {
@@ -37,45 +41,63 @@ function row(entry) {
   );
 }
 
-export function auditView({ query, report }) {
-  const fields = FILTERS.map((filter) => field(filter.label, control(filter, query.get(filter.name) ?? "")));
-  const form = h("form.filters", { onsubmit: search }, fields, h("button.primary", "Filter"));
-  const open = matchMedia("(min-width: 641px)").matches || FILTERS.some(({ name }) => query.has(name));
-  const [results, problem] = [h("div"), h("p.problem", { role: "alert" })];
-  const older = Object.assign(button("Show older", () => load(shown).catch(report)), { hidden: true });
-  let shown;
+/** The entries that match, a page at a time. The server reads the whole journal for any page, so one look takes many. */
+class Search {
+  #unshown = [];
+  #cursor; // null after the last
 
-  function search() {
-    refresh().catch(report);
+  constructor({ show, ...filters }) {
+    this.filters = filters;
+    this.wanted = SHOWN[show];
   }
 
-  async function load(listing) {
-    const { filters, cursor, body } = listing;
-    const { entries, next_cursor } = await operate("audit_list", { ...filters, cursor });
-    if (listing !== shown || listing.cursor !== cursor) return; // a later search or press has overtaken it
+  get exhausted() {
+    return this.#cursor === null && this.#unshown.length === 0;
+  }
+
+  async next() {
+    if (this.#unshown.length < PAGE && this.#cursor !== null) {
+      const { entries, next_cursor } = await operate("audit_list", { ...this.filters, cursor: this.#cursor, limit: LOOK });
+      this.#unshown.push(...entries.filter(this.wanted));
+      this.#cursor = next_cursor;
+    }
+    return this.#unshown.splice(0, PAGE);
+  }
+}
+
+export function auditView({ query, report }) {
+  const fields = FILTERS.map((filter) => field(filter.label, control(filter, query.get(filter.name) ?? "")));
+  const form = h("form.filters", { onsubmit: () => refresh().catch(report) }, fields, h("button.primary", "Filter"));
+  const open = matchMedia("(min-width: 641px)").matches || FILTERS.some(({ name }) => query.has(name));
+  const [body, nothing, problem] = [h("tbody"), h("div"), h("p.problem", { role: "alert" })];
+  const head = h("thead", h("tr", COLUMNS.map((name) => h("th", { scope: "col" }, name))));
+  const table = h("div.card.audit", { hidden: true }, h("table", head, body));
+  const older = Object.assign(button("Show older", () => loading || load(current).catch(report)), { hidden: true });
+  let current, loading;
+
+  async function load(search) {
+    loading = true;
+    const entries = await search.next().finally(() => (loading = false));
+    if (search !== current) return;
     body.append(...entries.map(row));
-    [listing.cursor, older.hidden] = [next_cursor, !next_cursor];
-    if (cursor) return;
-    const head = h("thead", h("tr", COLUMNS.map((name) => h("th", { scope: "col" }, name))));
-    fill(results, entries.length ? h("div.card.audit", h("table", head, body)) : empty("Nothing matches", "Try fewer filters."));
+    [table.hidden, older.hidden] = [!body.hasChildNodes(), search.exhausted];
+    fill(nothing, table.hidden && empty("Nothing matches", search.exhausted ? "Try fewer filters." : "Older entries may."));
   }
 
   async function refresh() {
     const given = [...new FormData(form)].map(([name, value]) => [name, value.trim()]).filter(([, value]) => value);
     const typed = ([name, value]) => [name, form.elements[name].type === "datetime-local" ? new Date(value) : value];
     history.replaceState(null, "", `?${new URLSearchParams([["view", "audit"], ...given])}`);
-    shown = { filters: Object.fromEntries(given.map(typed)), body: h("tbody") };
-    older.hidden = true;
-    fill(problem);
+    table.hidden = older.hidden = true;
+    for (const part of [body, nothing, problem]) fill(part);
     try {
-      await load(shown);
+      await load((current = new Search(Object.fromEntries(given.map(typed)))));
     } catch (error) {
       if (!["not_found", "invalid_argument"].includes(error.kind)) throw error;
-      fill(results);
       fill(problem, error.message);
     }
   }
 
   const filters = h("details.card.search", { open }, h("summary", "Filters"), form);
-  return { element: h("div.stack.wide", heading("Audit"), filters, problem, results, older), refresh };
+  return { element: h("div.stack.wide", heading("Audit"), filters, problem, nothing, table, older), refresh };
 }

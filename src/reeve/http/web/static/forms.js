@@ -5,7 +5,9 @@ import { button, field, h } from "./dom.js";
 const CONFIRMATION = "destroy";
 
 function textInput(name, enter) {
-  const onkeydown = (event) => event.key === "Enter" && !event.isComposing && !event.repeat && enter();
+  function onkeydown(event) {
+    if (event.key === "Enter" && !event.isComposing && !event.repeat) enter();
+  }
   return h("input", { name, onkeydown, autocomplete: "off" });
 }
 
