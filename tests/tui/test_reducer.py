@@ -1,3 +1,6 @@
+from hypothesis import given
+from hypothesis import strategies as st
+
 from reeve.tui import reducer
 from reeve.tui.entries import entry_lines
 from reeve.tui.markdown import markdown_lines
@@ -44,6 +47,11 @@ def test_a_large_group_shows_its_failures_first():
     group = Card(key="g", tool="run_command", title="uptime", status="failed", steps=tuple(steps))
     _, progress, first, *_, last = (line.plain for line in entry_lines(group, 80, unfolded=False))
     assert ("50 of 50" in progress, "web40" in first, "40 more hosts" in last) == (True, True, True)
+
+
+@given(st.lists(st.sampled_from([*"\n\n `*>#-|[]()<&\\\t\x1b\x9bx", "```", "1. ", "&#27;", "&#x202e;", "|-|\n"])))
+def test_no_markdown_fails_or_lets_a_control_through(pieces):
+    assert all(line.plain.isprintable() for line in markdown_lines("".join(pieces), 30))
 
 
 def test_every_beginning_of_a_reply_fits_its_width():

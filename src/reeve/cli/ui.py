@@ -98,6 +98,7 @@ async def _serve(node: "Node", connection: socket.socket, start: Start) -> list[
     import signal
     from contextlib import aclosing
 
+    from reeve.agents.sources import OWN
     from reeve.core.tasks import race
     from reeve.tui.host import Host
 
@@ -106,12 +107,16 @@ async def _serve(node: "Node", connection: socket.socket, start: Start) -> list[
         await server.greeted.wait()
         with suppress(ReeveError):
             profile = node.store.config().profile(start.choice.get("profile", "default"))
-            if (model := start.choice.get("model", profile.model)) and "agent" not in start.choice:
-                await node.backend.prepare(model)
+            if start.choice.get("agent", profile.agent) == OWN.name:
+                model = start.choice.get("model", profile.model)
+                await node.backend.prepare(model or (await node.backend.choose_model())[0])
         await ended.wait()
 
+    # A wrong name is better reported at the shell.
     if start.thread:
-        node.journal.thread(start.thread)  # a wrong name is better reported at the shell
+        node.journal.thread(start.thread)
+    if "profile" in start.choice:
+        node.store.config().profile(start.choice["profile"])
     ended = asyncio.Event()
     for number in (signal.SIGTERM, signal.SIGHUP):
         asyncio.get_running_loop().add_signal_handler(number, ended.set)
@@ -128,7 +133,7 @@ def _hand_over(node: "Node", threads: list[str]) -> list[str]:
     for thread_id in threads:
         fate = ""
         if node.is_parked(thread_id):
-            fate = "A request waits for your answer, and the turn for it. "
+            fate = "A request waits for your answer. "
         elif turn := node.journal.open_turn(thread_id):
             Detached(node).wake(thread_id)
             stopping = node.store.state(thread_id).turns[turn.id].interrupt

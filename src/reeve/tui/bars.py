@@ -55,7 +55,9 @@ def status(state: State, width: int) -> Text:
     tokens, cost = usage.input_tokens + usage.output_tokens, usage.cost_usd
     count = f"{tokens / 1e6:.1f}M" if tokens >= 1e6 else f"{tokens / 1000:.1f}k" if tokens >= 1000 else tokens
     spent = Text(f"{count} tokens · ${cost:.{3 if 0 < cost < 0.1 else 2}f}", MUTED)
-    return spread(_outlook(state.outlook) if state.outlook else Text("starting…", MUTED), spent, width)
+    if not state.outlook:
+        return spread(Text("not ready" if state.said("error") else "starting…", MUTED), spent, width)
+    return spread(_outlook(state.outlook), spent, width)
 
 
 def _outlook(outlook: Outlook) -> Text:

@@ -10,6 +10,8 @@ from textual.strip import Strip
 
 from reeve.tui.typeset import CONSOLE
 
+GUTTER = 2  # the scroll bar, and a space before it
+
 
 class Pane(ScrollView, can_focus=False):
     """`draw` gives the lines for a width."""
@@ -33,10 +35,10 @@ class Pane(ScrollView, can_focus=False):
         return bool(rows)
 
     def on_resize(self) -> None:
-        self._fit(self.size.width - 1)
+        self._fit(self.size.width - GUTTER)
 
     def get_content_height(self, container: Size, viewport: Size, width: int) -> int:
-        self._fit(self._drawn_for or width - 1)
+        self._fit(self._drawn_for or width - GUTTER)
         return len(self.lines)
 
     def render_line(self, y: int) -> Strip:
