@@ -50,6 +50,7 @@ class Terminal:
     def answer(self, key, until_shown):
         """A request ignores keys at first, so press until it takes one."""
         until(lambda: until_shown in self.screen() or self.press(key) or self.tmux("run-shell", "sleep 0.3"))
+        self.press("C-u")  # the last may have come too late, and gone into the prompt
 
     def processes(self):
         """The ids of the CLI and of the UI."""

@@ -61,6 +61,7 @@ def desk(reeve, embedded, monkeypatch):
     monkeypatch.chdir(reeve.work)
     monkeypatch.setattr(request, "GRACE_SECONDS", 0)
     monkeypatch.setattr(approval, "REPEAT_SECONDS", 0)
+    monkeypatch.setattr(approval, "DECIDING_SECONDS", 0.01)
     for name in ("TMUX", "DISPLAY", "WAYLAND_DISPLAY", "TERM_PROGRAM", "REEVE_THEME", "COLORFGBG"):
         monkeypatch.delenv(name, raising=False)
 

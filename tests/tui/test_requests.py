@@ -53,7 +53,11 @@ def test_typing_never_answers_and_an_answer_from_elsewhere_resolves_on_screen(re
         await ui.press("tab", "y", "y")
         assert len(ui.node.journal.pending()) == 1
         monkeypatch.setattr(approval, "REPEAT_SECONDS", 0)
-        await ui.press("y")
+        monkeypatch.setattr(approval, "DECIDING_SECONDS", 1000)
+        await ui.press(*"now")
+        assert ui.app.composer.editor.text == "yay, anyynow"
+        monkeypatch.setattr(approval, "DECIDING_SECONDS", 0.01)
+        await ui.press("tab", "y")
         assert "approved by" in await ui.shows("Over.")
 
     desk(scenario)

@@ -1,5 +1,6 @@
 """The `reeve` command itself, in tmux."""
 
+import asyncio
 import os
 import signal
 
@@ -8,7 +9,8 @@ from support.installation import sh, until
 from support.serving import Server
 from support.terminals import Terminal
 
-from reeve.core.errors import ConfigError
+from reeve.core.errors import ConfigError, ReeveError
+from reeve.core.tasks import race
 from reeve.testing import say
 from reeve.tui.remote import Remote
 
@@ -18,7 +20,7 @@ def _tmux(need):
     need("tmux")
 
 
-def test_a_killed_ui_loses_nothing_and_a_turn_outlives_quitting(reeve):
+def test_a_killed_ui_loses_nothing_and_a_turn_outlives_quitting(reeve, embedded):
     reeve.script(sh("until [ -e go ]; do sleep 0.05; done; touch made"), say("All **done**."))
     with Terminal(reeve) as terminal:
         terminal.shows("Ask, or type")
@@ -37,7 +39,7 @@ def test_a_killed_ui_loses_nothing_and_a_turn_outlives_quitting(reeve):
         terminal.press("b")
         assert "goes on in the background" in terminal.shows("exit 0")
     (reeve.work / "go").touch()
-    until(lambda: reeve.json("threads", "list")["threads"][0]["status"] == "done")
+    until(lambda: embedded.look(lambda node: node.journal.thread(thread).status) == "done")
     assert (reeve.work / "made").exists()
 
 
@@ -45,8 +47,10 @@ def test_it_attaches_to_a_server_and_resumes_after_an_outage(reeve, embedded):
     reeve.script(say("First\u2028reply."))
     server = Server(reeve)
     (token := reeve.root / "token").write_text(f"\ufeff{server.token}\r\n")
-    with Terminal(reeve, "--connect", server.url, REEVE_TOKEN="wrong") as terminal:
-        assert "token" in terminal.shows("exit 1")
+    for url, kind in ((server.url, "unauthenticated"), (reeve.model.url, "unavailable")):
+        with pytest.raises(ReeveError) as refusal:
+            asyncio.run(race((stranger := Remote(url, "wrong")).run(), stranger.call("thread_list")))
+        assert refusal.value.kind == kind
     with Terminal(reeve, "--connect", server.url, "--token-file", token) as terminal:
         terminal.shows("scripted/m")
         terminal.send("One")

@@ -9,7 +9,6 @@ from textual import events
 from textual.app import App, ComposeResult
 from textual.binding import Binding, BindingType
 from textual.containers import VerticalGroup
-from textual.screen import Screen
 
 from reeve.core.errors import ReeveError
 from reeve.core.text import clean
@@ -165,12 +164,14 @@ class ReeveApp(App[None], inherit_bindings=False):
 
     def _draw_frame(self) -> None:
         self._frame_planned = False
+        if not self._slot.is_attached:  # the app is closing
+            return
         self._transcript.show(self.session.state)
         for bar in (self._heading, self._activity, self._status):
             bar.refresh()
-        self._show_request(self.screen_stack[0])
+        self._show_request()
 
-    def _show_request(self, screen: Screen[object]) -> None:
+    def _show_request(self) -> None:
         """The one in view stays until it is settled, whatever else arrives."""
         pending, shown = {it.id: it for it in self.session.state.pending}, self.request
         if shown and shown.asked.id in pending:
@@ -178,7 +179,7 @@ class ReeveApp(App[None], inherit_bindings=False):
         asked = pending.get(self.wanted_request) or next(iter(pending.values()), None)
         self.request = _PANELS[asked.kind](asked, self.session) if asked else None
         if shown:
-            screen.set_focus(self.composer.editor)
+            self._slot.screen.set_focus(self.composer.editor)
             shown.remove()
         if self.request:
             self._slot.mount(self.request)

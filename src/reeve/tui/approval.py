@@ -6,6 +6,7 @@ from rich.text import Text
 from textual import events
 from textual.app import ComposeResult
 from textual.containers import HorizontalGroup
+from textual.timer import Timer
 from textual.widgets import Button, Input, Label
 
 from reeve.core.interactions import Interaction
@@ -17,7 +18,8 @@ from reeve.tui.typeset import WORDING, hung, worded
 
 Step = Literal["destroy", "always", "reason"]
 REPEAT_SECONDS = 0.09  # keys closer together than this come from one that is held down
-WORD_SECONDS = 1.5
+WORD_SECONDS = 1.5  # and those further apart than this are not of one word
+DECIDING_SECONDS = 0.3
 _KEYS = {"y": "approve", "a": "always", "n": "deny", "r": "reason"}
 _STEPS: dict[Step, tuple[str, str]] = {
     "destroy": ("Type destroy to run it:", "Esc goes back"),
@@ -33,6 +35,7 @@ class Approval(Request, can_focus=True):
         self._pane, self._label, self._input = Pane(self._lines), Label(), Input(compact=True)
         self._step: Step | None = None
         self._held, self._last_key = "", 0.0
+        self._deciding: Timer | None = None
         self.border_title = f"Permission needed: {asked.effect}"
         self.add_class(asked.effect)
 
@@ -60,6 +63,8 @@ class Approval(Request, can_focus=True):
     def on_key(self, event: events.Key) -> None:
         if event.is_printable and event.character:
             self._take(event.character, event.time)
+        elif self._deciding and event.key in ("escape", "backspace"):
+            self._held, self._deciding = "", None
         elif self._step and event.key == "escape":
             self._enter(None)
         elif not (self._pane.max_scroll_y and self._pane.scroll_for(event.key)):
@@ -90,18 +95,29 @@ class Approval(Request, can_focus=True):
     def _take(self, character: str, moment: float) -> None:
         """Keys that came in one burst are all sent here, even if the first of them moved the focus."""
         pause, self._last_key = moment - self._last_key, moment
-        held, self._held = self._held if pause < WORD_SECONDS else "", ""
+        answer, held = _KEYS.get(character.lower()), self._held if pause < WORD_SECONDS else ""
         if self._step and self.screen.focused is self._input:
             self._input.insert_text_at_cursor(character)
-        elif self.screen.focused is not self or character.lower() not in _KEYS:
+        elif self._deciding and character == self._held:
+            pass  # impatience
+        elif self._deciding or not answer or self.screen.focused is not self:
             self._pass_on(held + character)
         elif pause < REPEAT_SECONDS or not self.is_live(moment):
             self._held = (held + character)[-8:]  # it may yet turn out to begin a word
+        elif answer == "deny" or (answer == "approve" and self.asked.effect != "destroy"):
+            self._held, self._deciding = character, self.set_timer(DECIDING_SECONDS, lambda: self._decide(answer))
         else:
-            self._choose(_KEYS[character.lower()])
+            self._choose(answer)
+
+    def _decide(self, answer: str) -> None:
+        """No other letter has followed, so the key did not begin "you" or "no, wait"."""
+        if self._deciding:
+            self._held, self._deciding = "", None
+            self._choose(answer)
 
     def _pass_on(self, text: str) -> None:
         """The person is writing a prompt, not answering."""
+        self._held, self._deciding = "", None
         self.editor.insert(clean(text))
         self.screen.set_focus(self.editor)
 

@@ -14,7 +14,8 @@ from typing import Any
 
 import msgspec
 
-from reeve.tui.link import Json, error_from
+from reeve.core.errors import ReeveError
+from reeve.tui.link import Json
 
 LONGEST_LINE = 256 << 20
 
@@ -63,7 +64,7 @@ class Channel:
         try:
             while "result" in (reply := await replies.get()):
                 yield reply["result"]
-            raise error_from(reply["error"])
+            raise ReeveError(**reply["error"])
         finally:
             del self._replies[number]
             self._outgoing.put_nowait({"id": number})

@@ -5,8 +5,6 @@ from typing import Any, Protocol
 
 from msgspec import Struct
 
-from reeve.core.errors import ReeveError
-
 Json = dict[str, Any]
 
 
@@ -29,7 +27,3 @@ class Link(Protocol):
 
     def follow(self, thread_id: str, after: int) -> AsyncGenerator[Json]:
         """A thread's feed, from after a sequence number."""
-
-
-def error_from(body: Json) -> ReeveError:
-    return ReeveError(body.get("kind", "internal"), str(body.get("message", "The request failed.")))

@@ -4,16 +4,21 @@ import asyncio
 import ipaddress
 from collections.abc import AsyncGenerator, Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, cast
 from urllib.parse import urlsplit
 
 import httpx2
 import msgspec
 
-from reeve.core.errors import ConfigError, ReeveError
-from reeve.tui.link import Json, error_from
+from reeve.core.errors import ConfigError, ErrorKind, ReeveError
+from reeve.tui.link import Json
 
 PATIENCE = httpx2.Timeout(60, connect=10)  # a server sends a sign of life every 15 seconds
+
+
+class _Error(msgspec.Struct):
+    kind: str  # a newer server may know more of them
+    message: str
 
 
 class Remote:
@@ -57,7 +62,8 @@ class Remote:
         body = msgspec.json.decode(response.content, type=Json)
         if response.is_success:
             return body
-        raise error_from(msgspec.convert(body.get("error"), Json))
+        error = msgspec.convert(body.get("error"), _Error)
+        raise ReeveError(cast(ErrorKind, error.kind), error.message)
 
     @contextmanager
     def _explaining(self) -> Iterator[None]:
