@@ -131,3 +131,13 @@ def test_an_agent_with_tools_of_its_own_does_not_start_in_a_sandboxed_profile(re
     with pytest.raises(LaunchError) as raised:
         converse(reeve, Scripted(None), sandbox="read-only")
     assert raised.value.launch.reason == "sandbox_unavailable"
+
+
+@pytest.mark.parametrize("intent", [Intent(command="cat .env"), Intent(title="look", effect="read", reads=("link",))])
+def test_an_agents_own_read_of_credentials_asks_because_nothing_redacts_it(reeve, intent):
+    async def work(exchange):
+        assert (await exchange.permit(Intent(command="cat notes"))).ok
+        await exchange.permit(intent)
+
+    (reeve.work / "link").symlink_to(".env")
+    assert converse(reeve, Scripted(work), allow="opaque").status == "parked"

@@ -102,3 +102,12 @@ def test_a_remote_job_is_read_and_stopped_by_later_drivers(reeve, embedded, web)
     [job] = embedded.state(started).jobs
     embedded.run(call("read_output", id=job, wait_s=0.3), call("stop_job", id=job), thread=started.thread_id)
     assert reeve.model.results()[1:] == ["still running\nup", "stopped before it finished\nup"]
+
+
+def test_jobs_cannot_be_rolled_out_because_nothing_would_wait_for_them(reeve, embedded, web):
+    job = {"command": "touch ~/made", "host": "web", "background": True}
+    embedded.run(sh(**job), sh(**job, batch=3, check="true"), allow="change")
+    assert all("No host was touched. Nothing waits for a job" in result for result in reeve.model.results())
+    assert not touched(web)
+    embedded.run(sh(**job, batch=3), allow="change")
+    assert reeve.model.results()[0].count("started as a job") == 3

@@ -167,3 +167,13 @@ def test_in_privacy_mode_the_agent_works_without_seeing_addresses_and_exports_sh
     calls = json.dumps([record for record in shown if record["event"]["type"] != "turn_started"])
     assert "grep" in calls
     assert "access.log" not in calls
+
+
+def test_a_secret_that_a_verdict_would_quote_in_part_is_hidden_before_the_cut(reeve, embedded):
+    (reeve.work / ".env").write_text(f"TOKEN={TOKEN}\n")
+
+    def fetch(model):
+        return call("fetch_url", url=f"http://127.0.0.1/{'a/' * 57}?x={seen(model)}")
+
+    assert embedded.run(sh("cat .env"), fetch).status == "parked"
+    assert not reeve.stored(TOKEN[:16])

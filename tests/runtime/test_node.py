@@ -6,7 +6,10 @@ from support.embedding import begin, eventually
 from support.installation import sh
 
 from reeve.core.errors import ReeveError
+from reeve.core.home import Home
 from reeve.core.launch import LaunchError
+from reeve.runtime.hooks import Hooks
+from reeve.runtime.node import Node
 from reeve.testing import calls, fail, say
 
 WAITS = "touch started; until [ -e go ]; do sleep 0.02; done; echo finished"
@@ -162,3 +165,16 @@ def test_what_would_stop_a_turn_is_found_before_anything_is_stored(embedded, opt
     assert (error.kind, error.launch.reason, error.launch.policy_source) == (f"launch_{stage}", reason, "request")
     assert "nobody" not in error.message
     assert embedded.look(lambda node: node.journal.threads()) == []
+
+
+def test_an_interrupt_that_comes_just_before_a_request_is_not_lost(reeve):
+    async def session():
+        async def interrupt(request):
+            await node.threads.interrupt(request.turn_id)
+
+        async with Node(Home(reeve.home), reeve.env, Hooks(review_approval=interrupt)) as node:
+            return await node.follow(await begin(node, reeve.work), "park"), node.journal.pending()
+
+    reeve.script(sh("touch made"))
+    result, pending = asyncio.run(session())
+    assert (result.status, pending) == ("interrupted", [])

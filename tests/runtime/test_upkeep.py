@@ -1,11 +1,11 @@
 import pytest
-from support.installation import fake_token, sh
+from support.installation import fake_token, sh, until
 
 from reeve.core.clock import now
 from reeve.core.errors import ReeveError
 from reeve.core.home import Home
 from reeve.journal.verification import verify
-from reeve.runtime import backups, upkeep
+from reeve.runtime import audit, backups, upkeep
 from reeve.runtime.audit import Filter, latest_entries
 from reeve.runtime.timeline import timeline
 from reeve.testing import call, say
@@ -92,3 +92,46 @@ def test_output_cannot_pose_as_part_of_the_timeline(reeve, embedded):
     html = MarkdownIt().render(text)
     assert html.count("<h") - html.count("<hr") == 2
     assert ("<script>" in html, "<b>" in html, html.count("<strong>Request")) == (False, False, 1)
+
+
+def test_pruning_takes_an_expired_request_and_leaves_what_is_still_in_use(reeve, embedded):
+    def prune(node):
+        return upkeep.prune(node.store, now(1))
+
+    parent = embedded.run(call("delegate", prompt="Count"), sh("echo ran >> count"))
+    child = embedded.request(parent)
+    embedded.respond(parent)
+    embedded.do(lambda node: node.follow(child.turn_id, "park"))
+    assert embedded.do(prune) == []  # without its child, the parent would delegate again
+    embedded.follow(parent)
+
+    async def while_held(node):
+        with node.store.locks.attempt(parent.thread_id):  # as a connected client holds its thread
+            return await prune(node)
+
+    assert embedded.do(while_held) == []
+    expired = embedded.run(sh("touch made"), approval_ttl="1s")
+    until(lambda: not embedded.look(lambda node: node.journal.pending()))
+    assert set(embedded.do(prune)) == {parent.thread_id, child.thread_id, expired.thread_id}
+    assert embedded.look(lambda node: verify(node.journal, node.store.keys.chain)).ok
+
+
+def test_the_audit_shows_a_late_undo_and_a_page_folds_only_the_threads_that_it_needs(reeve, embedded, monkeypatch):
+    edited = embedded.run(call("write_file", path="a", content="1"), allow="change")
+    threads = [embedded.run(sh(f"echo {number}"), context=[]).thread_id for number in range(4)]
+    since = now()
+    reeve("undo", edited.thread_id)
+    embedded.do(lambda node: upkeep.set_secret(node.store, "db", "long-lived"))
+    assert [entry.action for entry in entries(embedded, since=since)] == ["undo", "secrets.set"]
+
+    everything, folded, fold = entries(embedded)[::-1], [], audit.shown_records
+    monkeypatch.setattr(audit, "shown_records", lambda journal, thread: folded.append(thread) or fold(journal, thread))
+    page = embedded.look(lambda node: latest_entries(node.journal, Filter(), 1, audit.place(everything[3])))
+    assert page == [everything[4]]
+    assert {threads[0], threads[3]}.isdisjoint(folded)
+
+
+def test_a_fork_of_a_private_thread_is_private(reeve, embedded):
+    private = embedded.run(sh("echo customer-name"), privacy=True)
+    fork = embedded.do(lambda node: node.threads.fork(private.thread_id))
+    assert "echo customer-name" not in embedded.look(lambda node: str([*audit.shown_records(node.journal, fork.id)]))

@@ -8,8 +8,6 @@ far it got, and the next driver sends it down this same path. So does each step 
 
 from collections.abc import Sequence
 
-from msgspec import structs
-
 from reeve.core.conversation import Call
 from reeve.core.errors import JournalError, ReeveError
 from reeve.core.events import CallJudged, CallStarted
@@ -102,8 +100,7 @@ class Gate:
 
     async def _judge(self, call: Call) -> Review | Plan:
         review, mask, state = await self._planner.review(call), self._redaction.mask, self._calls.get(call.id)
-        verdict = structs.replace(review.verdict, reason=mask(review.verdict.reason), part=mask(review.verdict.part))
-        judged = CallJudged(call.id, call.tool, mask(review.title), tuple(map(mask, review.hosts)), verdict)
+        judged = CallJudged(call.id, call.tool, mask(review.title), tuple(map(mask, review.hosts)), review.verdict)
         if not state or judged != state.judged:
             self._log.stage(judged)
         return review

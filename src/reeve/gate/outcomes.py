@@ -21,9 +21,8 @@ def cut_for_model(text: str, limit: int, output_id: str) -> str:
 class Outcomes:
     def __init__(self, log: ThreadLog, vault: Vault, redaction: Redaction) -> None:
         self._log, self._vault, self._redaction = log, vault, redaction
-        self.data: dict[
-            str, Any
-        ] = {}  # put a call's id here to be left its redacted `Result.data`, which is not stored
+        # Put a call's id here to be left its redacted `Result.data`, which is not stored.
+        self.data: dict[str, Any] = {}
 
     async def record(self, call_id: str, result: Result) -> None:
         finished = self._finished(call_id, result)  # first, since only passages come with the text beyond a cut

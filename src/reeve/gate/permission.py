@@ -32,7 +32,7 @@ def permission_request(review: Review | Plan, mask: Mask, *, again: bool) -> dic
         "effect": review.verdict.effect,
         "digest": review.digest,
         "ttl_s": None if isinstance(review, Plan) else review.action.ttl_s,
-        "context": structs.replace(context, reason=mask(review.verdict.reason) + (_CHANGED if again else "")),
+        "context": structs.replace(context, reason=review.verdict.reason + (_CHANGED if again else "")),
         "options": (ALLOW_ONCE, ALLOW_ALWAYS, REJECT_ONCE) if context.always else (ALLOW_ONCE, REJECT_ONCE),
     }
 

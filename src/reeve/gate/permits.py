@@ -1,15 +1,17 @@
 """What an agent means to do with a tool of its own. The gate judges and asks as ever, and the agent executes."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import ClassVar, Literal
 
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from reeve.core import tomlfile
 from reeve.core.actions import Action, Effect, Part, Place, Rewrite, Script
 from reeve.core.conversation import ToolSpec
 from reeve.tools.tool import Arguments, Job, Result
+from reeve.warden.effects.paths import holds_credentials
+from reeve.warden.guards import followed
 
 PERMIT = "agent_action"
 
@@ -51,6 +53,16 @@ def action_of(intent: Intent, cwd: str) -> Action:
         parts=(own,) if intent.effect or not intent.command else (),
         rewrites=intent.rewrites,
         ttl_s=intent.timeout_s,
+    )
+
+
+def exposures(parts: Iterable[Part]) -> tuple[Part, ...]:
+    """Those that name a credentials file, with a caution. Reeve's own tools may read one only because they redact."""
+    caution = "names a credentials file, and Reeve cannot redact what the agent's own tool gives it"
+    return tuple(
+        structs.replace(part, cautions=(caution,))
+        for part in parts
+        if any(holds_credentials(path) for path in followed(part).paths if path)
     )
 
 

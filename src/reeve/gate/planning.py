@@ -111,6 +111,12 @@ class Planner:
             reasons = " ".join(f"{host}: {problem.message}" for host, problem in fatal[:10])
             raise ReeveError(fatal[0][1].kind, f"No host was touched. {reasons}")
         size = int(call.arguments.get("batch", len(members) if reads else 1))
+        if call.arguments.get("background") and ("check" in call.arguments or size < len(members)):
+            raise ReeveError(
+                "invalid_argument",
+                "No host was touched. Nothing waits for a job, so no check or batch can follow one. Drop `background`,"
+                f" or start it on every host at once, with `batch` {len(members)} and no `check`.",
+            )
         steps = [
             structs.replace(planned, step=structs.replace(planned.step, batch=number // size))
             for number, lane in enumerate(lanes.values())

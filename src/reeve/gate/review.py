@@ -12,6 +12,7 @@ from reeve.core.conversation import Call
 from reeve.core.text import clean
 from reeve.gate import binding
 from reeve.gate.judging import Judge
+from reeve.gate.permits import PERMIT, exposures
 from reeve.gate.redaction import Redaction
 from reeve.hosts.hosts import Hosts
 from reeve.hosts.rehearsal import Rehearsal
@@ -95,6 +96,8 @@ class Reviewer:
     def _judgement(self, tool: str, action: Action, secrets: Mapping[str, str]) -> Judgement:
         judge = partial(self._judge.judge, tool, action)
         judgement = judge(dict.fromkeys(secrets, ()))
+        if tool == PERMIT and (exposing := exposures(judgement.parts)):
+            return self._judge.judge(tool, structs.replace(action, parts=(*action.parts, *exposing)), {})
         if not secrets:
             return judgement
         # A secret came from a file if that file holds it now. Only the first judgement knows which are written.

@@ -1,16 +1,14 @@
 """One event, from Claude Code's question to Reeve's answer. The record is on disk before Claude hears the verdict."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import BinaryIO
 
 from msgspec import structs
 
-from reeve.core.actions import Verdict
 from reeve.core.config import Config, Profile, load_config
 from reeve.core.errors import ConfigError
 from reeve.core.home import Home
-from reeve.core.text import shorten, visible
-from reeve.gate.judging import Judge
+from reeve.gate.judging import Judge, masked
 from reeve.hook.calls import describe
 from reeve.hook.events import outcome_of, read_event, reply
 from reeve.hook.guarding import guarded, is_left_to_claude
@@ -37,7 +35,7 @@ def answer(source: BinaryIO, profile_name: str, env: Mapping[str, str]) -> bytes
     judge = Judge(opened.warden, situation, rulebooks_of(opened, profile), opened.journal, redaction)
     tool, action = describe(event)
     judgement = judge.judge(tool, action, {})
-    verdict = _masked(guarded(judgement, event, env), redaction.mask)
+    verdict = masked(guarded(judgement, event, env), redaction.mask)
     record.call(profile_name, profile, tool, action.title, judgement.parts, verdict)
     return b"" if verdict.decision == "allow" and is_left_to_claude(judgement, event) else reply(verdict)
 
@@ -50,10 +48,3 @@ def hook_profile(config: Config, name: str) -> Profile:
             " Name a profile without one: `reeve hook install claude --profile NAME`."
         )
     return structs.replace(profile, agent=AGENT, model=None)
-
-
-def _masked(verdict: Verdict, mask: Callable[[str], str]) -> Verdict:
-    """The reason quotes the start of the part, and a secret that was cut there would no longer be recognised."""
-    part = mask(verdict.part)
-    reason = verdict.reason.replace(visible(shorten(verdict.part, 160)), visible(shorten(part, 160)))
-    return structs.replace(verdict, reason=mask(reason), part=part)

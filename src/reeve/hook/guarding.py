@@ -8,10 +8,10 @@ from msgspec import structs
 
 from reeve.core.actions import LOCAL, Part, Verdict
 from reeve.core.text import shorten, visible
+from reeve.gate.permits import exposures
 from reeve.hook.calls import INWARD
 from reeve.hook.events import Event
 from reeve.warden import reach
-from reeve.warden.effects.paths import holds_credentials
 from reeve.warden.guards import followed
 from reeve.warden.warden import Judgement
 
@@ -38,9 +38,7 @@ def guarded(judgement: Judgement, event: Event, env: Mapping[str, str]) -> Verdi
 def is_left_to_claude(judgement: Judgement, event: Event) -> bool:
     """Whether an allowed call should still meet Claude's own checks, which an `allow` from a hook would skip."""
     planning = event.permission_mode == "plan" and judgement.verdict.effect != "read"
-    # Reeve lets its own agents read these only because it redacts what they get.
-    credentials = any(holds_credentials(path) for part in judgement.parts for path in followed(part).paths if path)
-    return event.tool_name in INWARD or planning or credentials
+    return event.tool_name in INWARD or planning or bool(exposures(judgement.parts))
 
 
 def _reaches_hook(part: Part, event: Event, env: Mapping[str, str]) -> bool:

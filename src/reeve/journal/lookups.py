@@ -81,6 +81,15 @@ class Lookups:
         query = f"{_THREADS} WHERE (created_at, id) < (?, ?) ORDER BY created_at DESC, id DESC LIMIT ?"
         return [ThreadRow(*row) for row in self.execute(query, *before, limit)]
 
+    def last_activity(self, since: str, until: str) -> list[tuple[str, str]]:
+        """The threads that may have events in that time, each with the time of its last. The latest come first."""
+        query = """
+            SELECT threads.id, at FROM threads JOIN streams ON streams.id = threads.id
+            JOIN events ON stream = streams.id AND events.seq = streams.seq
+            WHERE at >= ? AND created_at <= ? ORDER BY at DESC
+        """
+        return [(thread_id, at) for thread_id, at in self.execute(query, since, until)]
+
     def is_private(self, thread_id: str) -> bool:
         """Whether any of its turns has run in privacy mode."""
         return bool(self.execute("SELECT 1 FROM threads WHERE id = ? AND private = 1", thread_id))
@@ -115,6 +124,11 @@ class Lookups:
         """The threads to which this one has delegated."""
         query = "SELECT thread_id FROM turns WHERE parent IN (SELECT id FROM turns WHERE thread_id = ?) ORDER BY id"
         return [child for (child,) in self.execute(query, thread_id)]
+
+    def is_child(self, thread_id: str) -> bool:
+        """Whether a thread that is still here delegated to this one."""
+        query = "SELECT 1 FROM turns WHERE id IN (SELECT parent FROM turns WHERE thread_id = ?)"
+        return bool(self.execute(query, thread_id))
 
     def interaction(self, interaction_id: str) -> Interaction:
         for (body,) in self.execute("SELECT body FROM interactions WHERE id = ?", interaction_id):

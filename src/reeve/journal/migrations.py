@@ -12,6 +12,7 @@ MIGRATIONS = [
         stream TEXT NOT NULL, seq BIGINT NOT NULL, at TEXT NOT NULL, body TEXT NOT NULL, link TEXT NOT NULL,
         PRIMARY KEY (stream, seq)
     );
+    CREATE INDEX system_events_by_time ON events (at, seq) WHERE stream = 'system';
 
     CREATE TABLE threads (
         id TEXT PRIMARY KEY, name TEXT UNIQUE, title TEXT NOT NULL, cwd TEXT NOT NULL,

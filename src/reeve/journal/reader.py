@@ -7,7 +7,7 @@ import msgspec
 from msgspec import Struct
 
 from reeve.core.events import AllowanceGranted, Event, Record, TurnQueued
-from reeve.journal.chain import GENESIS
+from reeve.journal.chain import GENESIS, SYSTEM
 from reeve.journal.database import damaged
 from reeve.journal.lookups import Lookups
 
@@ -48,6 +48,14 @@ class Reader(Lookups):
 
     def records(self, stream: str, after: int = 0) -> Iterator[Record]:
         return (self.decode(stream, *row) for row in self.rows(stream, after))
+
+    def system_records_back(self, since: str, until: str) -> Iterator[Record]:
+        """Those from that time, both ends included, newest first."""
+        query = f"SELECT seq, at, body, link FROM events WHERE stream = '{SYSTEM}' AND at >= ? AND (at, seq) < (?, ?)"
+        before = (until, 1 << 62)
+        while page := self.execute(f"{query} ORDER BY at DESC, seq DESC LIMIT ?", since, *before, _PAGE):
+            yield from (self.decode(SYSTEM, *row) for row in page)
+            before = (page[-1][1], page[-1][0])
 
     def requester(self, turn_id: str) -> str:
         turn = self.turn(turn_id)

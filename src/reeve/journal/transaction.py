@@ -15,7 +15,7 @@ from reeve.journal.reader import Reader
 
 T = TypeVar("T")
 # After these a thread may rest for a long time, so its head goes on record in the system stream.
-_MARKED = (ev.ThreadStarted, ev.InteractionOpened, ev.InteractionSettled, ev.TurnEnded)
+_MARKED = (ev.ThreadStarted, ev.InteractionOpened, ev.InteractionSettled, ev.TurnEnded, ev.EditUndone)
 
 
 class Transaction(Reader):
@@ -63,7 +63,8 @@ class Transaction(Reader):
                     raise ReeveError(
                         "name_in_use", f"A thread is already named {name!r}. Resume it, or choose another name."
                     )
-                self.execute("INSERT INTO threads VALUES (?, ?, '', ?, ?, ?, 0)", stream, name, cwd, at, at)
+                private = int(self.is_private(event.parent or ""))  # a fork holds its parent's commands
+                self.execute("INSERT INTO threads VALUES (?, ?, '', ?, ?, ?, ?)", stream, name, cwd, at, at, private)
             case ev.TurnQueued():
                 self._index_turn(stream, seq, at, event)
             case ev.TurnStarted(turn_id):

@@ -1,7 +1,8 @@
 """Who did what, where and on whose say: a fold of the journal for people who have to answer for it."""
 
 import heapq
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from operator import itemgetter
 from typing import Literal
 
 from msgspec import Struct
@@ -10,8 +11,6 @@ from reeve.core import events as ev
 from reeve.core.actions import LOCAL, Decision, Effect
 from reeve.core.cursors import Position
 from reeve.core.errors import ErrorKind
-from reeve.journal.chain import SYSTEM
-from reeve.journal.lookups import OPEN
 from reeve.journal.reader import Reader
 from reeve.journal.state import CallState, ThreadState
 from reeve.runtime.discretion import shown_records
@@ -62,33 +61,44 @@ class Filter(Struct, frozen=True, kw_only=True):
 
 
 def latest_entries(journal: Reader, wanted: Filter, limit: int, before: Position = ("9", "")) -> list[Entry]:
-    """The most recent that match, newest first."""
-    entries = (entry for entry in _entries(journal, wanted) if wanted.admits(entry) and place(entry) < before)
-    return heapq.nlargest(limit, entries, key=place)
+    """The most recent that match, newest first. Reading stops once all that is left is older than these."""
+    kept: list[tuple[Position, Entry]] = []  # a heap, with the oldest on top
+    for latest, entries in _sources(journal, wanted, min(wanted.until, before[0])):
+        if kept and len(kept) == limit and latest < kept[0][1].at:
+            break
+        for entry in entries:
+            if wanted.admits(entry) and place(entry) < before:
+                (heapq.heappush if len(kept) < limit else heapq.heappushpop)(kept, (place(entry), entry))
+    return [entry for _, entry in sorted(kept, reverse=True)]
 
 
 def place(entry: Entry) -> Position:
     return entry.at, entry.id
 
 
-def _entries(journal: Reader, wanted: Filter) -> Iterator[Entry]:
-    for row in journal.threads():
-        if wanted.thread_id in (None, row.id) and (row.updated_at >= wanted.since or row.status in OPEN):
-            yield from _thread_entries(journal, row.id)
-    for record in journal.records(SYSTEM) if wanted.thread_id is None else ():
-        if it := _operation(record.event):
-            yield Entry(
-                id=_id(record),
-                at=record.at,
-                user=it.by,
-                action=it.operation,
-                title=it.target,
-                outcome="denied" if it.denied else "failed" if it.error else "ok",
-                decision="deny" if it.denied else "allow",
-                surface=it.surface,
-                digest=it.digest or None,
-                error=it.error,
-            )
+def _sources(journal: Reader, wanted: Filter, until: str) -> Iterable[tuple[str, Iterator[Entry]]]:
+    """Entries yet to be read, in lots, each with a time that none of it is later than. The latest come first."""
+    if wanted.thread_id:
+        return [(until, _thread_entries(journal, wanted.thread_id))]
+    threads = ((at, _thread_entries(journal, it)) for it, at in journal.last_activity(wanted.since, until))
+    system = ((record.at, _system_entries(record)) for record in journal.system_records_back(wanted.since, until))
+    return heapq.merge(threads, system, key=itemgetter(0), reverse=True)
+
+
+def _system_entries(record: ev.Record) -> Iterator[Entry]:
+    if it := _operation(record.event):
+        yield Entry(
+            id=_id(record),
+            at=record.at,
+            user=it.by,
+            action=it.operation,
+            title=it.target,
+            outcome="denied" if it.denied else "failed" if it.error else "ok",
+            decision="deny" if it.denied else "allow",
+            surface=it.surface,
+            digest=it.digest or None,
+            error=it.error,
+        )
 
 
 def _thread_entries(journal: Reader, thread_id: str) -> Iterator[Entry]:

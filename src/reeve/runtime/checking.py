@@ -5,7 +5,7 @@ from msgspec import Struct, structs
 from reeve.core.actions import Action, Decision, Effect, Place, Script
 from reeve.core.config import Profile
 from reeve.core.placeholders import placeholders_in
-from reeve.gate.judging import allowances_in_force
+from reeve.gate.judging import allowances_in_force, masked
 from reeve.runtime.open_home import rulebooks_of
 from reeve.runtime.store import Store
 
@@ -37,11 +37,7 @@ class Checker:
         judgement = self._store.warden.judge(
             "run_command", action, self._situation, origins=origins, allowances=self._allowances, rules=rules
         )
-        verdict, mask = judgement.verdict, self._redaction.mask
+        verdict = masked(judgement.verdict, self._redaction.mask)
         return Check(
-            effect=verdict.effect,
-            verdict=verdict.decision,
-            reason=mask(verdict.reason),
-            part=mask(verdict.part),
-            rule=verdict.rule,
+            effect=verdict.effect, verdict=verdict.decision, reason=verdict.reason, part=verdict.part, rule=verdict.rule
         )

@@ -43,6 +43,7 @@ class Delegate:
         return Action(title=title, parts=(Part(text=title, effect="read", program=self.spec.name),))
 
     async def witness(self, arguments: Arguments, call_id: str) -> str:
+        """The child's thread id, a space and its turn id. Surfaces find the child by this, so the form is fixed."""
         return f"{new_id('th')} {new_id('turn')}"
 
     async def run(self, arguments: Arguments, job: Job) -> Result:

@@ -80,7 +80,11 @@ class _Driver:
                 await self._advance()
         except Interrupted:
             pass
-        except (Parked, JournalError):
+        except Parked:
+            self._log.refresh()
+            if not self._turn.interrupt:  # one that came just before the request has not unparked the turn
+                raise
+        except JournalError:
             raise
         except Exception as error:
             late = ReeveError("deadline_exceeded", f"The turn reached its time limit of {limit} (--timeout).")
@@ -93,9 +97,8 @@ class _Driver:
                 await self._log.commit_if_current(TurnStarted(self._turn.id, context))
             return
         turn = Turn(self._turn, self._log, await self._gate(), self._bench.redaction, self._crew.watcher)
-        await turn.call(
-            *(call for call in self._turn.open_calls if call.tool != PERMIT)
-        )  # those are for the agent to repeat
+        # An open permit is left for the agent to repeat.
+        await turn.call(*(call for call in self._turn.open_calls if call.tool != PERMIT))
         while not self._turn.ended:  # steering that arrives with the answer keeps the turn going
             await self._crew.agent(turn)
             await self._bench.jobs.collect()

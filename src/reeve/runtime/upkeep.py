@@ -7,7 +7,9 @@ from reeve.core import events as ev
 from reeve.core.errors import ConfigError, ReeveError
 from reeve.core.placeholders import PLACEHOLDER
 from reeve.journal.chain import SYSTEM
+from reeve.journal.locks import Locks
 from reeve.journal.lookups import OPEN, ThreadRow
+from reeve.journal.reader import Reader
 from reeve.journal.transaction import Change, Transaction
 from reeve.journal.verification import ExportedHead
 from reeve.runtime.store import Store
@@ -68,22 +70,34 @@ async def export_head(store: Store) -> ExportedHead:
 
 
 def prunable(store: Store, before: str) -> list[ThreadRow]:
-    """A thread that is parked or unfinished is owed something, however old it is."""
-    return [row for row in store.journal.threads(before=before) if row.status not in OPEN]
+    old = store.journal.threads(before=before)
+    return [it for row in old for it in _resting_family(store.journal, store.locks, row.id, before)]
 
 
 async def prune(store: Store, before: str) -> list[str]:
     """Drop old threads with their sealed values. The system stream keeps the head of each."""
 
-    def drop(thread_id: str, tx: Transaction) -> bool:
-        rows = tx.execute("SELECT 1 FROM threads WHERE id = ? AND updated_at < ?", thread_id, before)
-        if rows:
-            head = tx.head(thread_id)
-            tx.append(SYSTEM, ev.ThreadPruned(thread_id, head.seq, head.link, store.user))
-        return bool(rows)
+    def drop(thread_id: str, tx: Transaction) -> list[str]:
+        heads = {row.id: tx.head(row.id) for row in _resting_family(tx, store.locks, thread_id, before)}
+        tx.append(SYSTEM, *(ev.ThreadPruned(it, head.seq, head.link, store.user) for it, head in heads.items()))
+        return list(heads)
 
     store.require_person()
-    pruned = [row.id for row in prunable(store, before) if await store.journal.write(partial(drop, row.id))]
+    pruned = [it for row in prunable(store, before) for it in await store.journal.write(partial(drop, row.id))]
     await store.journal.write(store.vault.drop_unused)
     store.journal.database.scrub()
     return pruned
+
+
+def _resting_family(journal: Reader, locks: Locks, thread_id: str, before: str) -> list[ThreadRow]:
+    """A thread with those to which it delegated, if all may go. Resuming and undoing it rest on their records."""
+
+    def is_at_rest(row: ThreadRow) -> bool:
+        """One that is unfinished or awaits an answer is owed something, however old it is. A client may hold one."""
+        expired = row.status == "parked" and not journal.pending(threads=[row.id], limit=1)
+        return row.updated_at < before and (expired or row.status not in OPEN) and not locks.is_held(row.id)
+
+    if journal.is_child(thread_id) or not journal.head(thread_id).seq:
+        return []
+    family = [journal.thread(it) for it in (thread_id, *journal.children(thread_id))]
+    return family if all(map(is_at_rest, family)) else []

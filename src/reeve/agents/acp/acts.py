@@ -11,7 +11,6 @@ from acp import schema
 from reeve.agents.tool_server import SERVER_NAME
 from reeve.core.actions import Effect, Rewrite
 from reeve.gate.permits import Intent
-from reeve.warden.effects.paths import holds_credentials
 
 # How agents title a call to an MCP server's tool.
 _MCP_TITLES = ("{server}_{tool}", "mcp__{server}__{tool}", "mcp_{server}_{tool}", "{tool} ({server} MCP Server)")
@@ -62,9 +61,7 @@ class Act:
         if effect and (paths := self._paths or tuple(it.path for it in self._rewrites)):
             title = f"{self.kind} {', '.join(paths)}"
             if effect == "read" and not self._rewrites:
-                # Reeve's own tools may read credentials only because what they give is redacted.
-                exposes = any(holds_credentials(path) for path in paths if path)
-                return Intent(title=title, effect="opaque" if exposes else effect, reads=paths)
+                return Intent(title=title, effect=effect, reads=paths)
             effect = "change" if effect == "read" else effect
             return Intent(title=title, effect=effect, writes=paths, rewrites=self._rewrites)
         title = (
