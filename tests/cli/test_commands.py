@@ -41,6 +41,25 @@ def test_validate_and_doctor_name_what_is_wrong(reeve):
     assert "`rule`" in reeve("config", "validate", expect=2).stderr
 
 
+def test_doctor_leaves_the_model_to_an_agent_that_has_its_own(reeve):
+    (reeve.home / "config.toml").write_text('[profiles.default]\nagent = "mine"\n[agents.mine]\nacp = ["cat"]\n')
+    assert "`mine`" in reeve("doctor").stdout
+
+
+def test_a_mistyped_command_line_says_what_to_type(reeve):
+    assert "reeve --version" in reeve("version", expect=2).stderr
+    assert "`run`" in reeve("why is the disk full", expect=2).stderr
+    assert "quotes" in reeve("warden", "check", "ls", "/", expect=2).stderr
+    assert reeve("run", "--agent", "bultin", "hi", expect=2).stderr.endswith("Did you mean `builtin`?\n")
+
+
+def test_ctrl_c_while_the_command_loads_gives_no_traceback(reeve, tmp_path):
+    (tmp_path / "click.py").write_text("raise KeyboardInterrupt")
+    reeve.env["PYTHONPATH"] = str(tmp_path)
+    done = subprocess.run([sys.executable, "-m", "reeve", "inbox"], env=reeve.env, capture_output=True, check=False)
+    assert (done.returncode, done.stderr) == (130, b"")
+
+
 def test_the_account_adds_up_tokens_and_cost(reeve, embedded):
     reeve.configure(provider="input_usd_per_mtok = 2\noutput_usd_per_mtok = 10")
     for _ in range(2):

@@ -25,9 +25,11 @@ def test_a_profile_inherits_only_what_it_does_not_set():
         ('[providers.x]\napi = "openai"', ["providers.x.api", "`openai-chat`"]),
         ("[Profiles.ops]", ["Profiles", "`profiles`"]),
         ("[profiles", ["not valid TOML"]),
+        ('[profiles.default]\r\nmodel =\u00a0"local"', ["line 2", "NO-BREAK SPACE"]),
+        ("[profiles.default]\nmodel = \u201clocal\u201d", ["LEFT DOUBLE QUOTATION MARK"]),
         ("a = " + "[" * 5000, ["not valid TOML"]),
     ],
-    ids=range(10),
+    ids=range(12),
 )
 def test_a_mistake_names_the_file_the_key_and_the_way_out(text, words):
     with pytest.raises(ConfigError) as caught:

@@ -133,6 +133,8 @@ class _Examination:
 
     async def model(self) -> str:
         settings = await Launch(self._node.store, None, {}).check(os.getcwd(), self._node.backend)
+        if (agent := self._node.store.agent(settings.profile.agent)).agent is not None:
+            return f"up to the agent `{agent.name}`, which is available; its login was not tried"
         provider, _, name = (settings.profile.model or "").partition("/")
         because = f", because {settings.chosen_because}" if settings.chosen_because else ""
         try:

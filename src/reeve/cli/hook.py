@@ -25,7 +25,7 @@ The control level is `gated`: Claude runs its own tools, and Warden judges each 
   - hold if hooks are switched off, by a flag or by a repository's settings
 For all of Reeve's promises, use `reeve run --agent claude`. To remove the hook: `reeve hook uninstall claude`."""
 
-_agent = click.argument("agent", type=click.Choice(["claude"]), metavar="claude", expose_value=False)
+_agent = click.argument("agent", type=click.Choice(["claude"]), expose_value=False)
 _project = click.option("--project", is_flag=True, help="Only in this folder, through .claude/settings.local.json.")
 
 

@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from reeve.runtime.node import Node
 
 CHECKS_AT_ONCE = 32
+_NONE_LISTED = "No hosts are listed. `reeve hosts import` takes them from your SSH config or an Ansible inventory."
 
 
 class Check(Struct, frozen=True):
@@ -48,7 +49,7 @@ def list_hosts(names: tuple[str, ...], as_json: bool) -> None:
     elif chosen:
         _show(chosen)
     else:
-        say("No hosts are listed. `reeve hosts import` takes them from your SSH config or an Ansible inventory.")
+        say(_NONE_LISTED)
 
 
 @hosts.command("import")
@@ -108,7 +109,7 @@ def check(names: tuple[str, ...], become: bool, as_json: bool) -> int:
     elif checks:
         table(("HOST", "STATUS", "DETAIL"), [(it.name, "ok" if it.ok else "FAIL", it.detail) for it in checks])
     else:
-        say("No hosts are listed.")
+        say(_NONE_LISTED)
     return 0 if healthy else FAILED
 
 

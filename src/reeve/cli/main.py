@@ -57,9 +57,17 @@ class _Commands(click.Group):
             return command
         if ctx.resilient_parsing:
             return None
-        from reeve.core.tomlfile import nearest
+        raise click.UsageError(f"There is no command `{cmd_name}`. {_what_was_meant(cmd_name)}", ctx)
 
-        raise click.UsageError(f"There is no command `{cmd_name}`. {nearest(cmd_name, _MODULES)}", ctx)
+
+def _what_was_meant(word: str) -> str:
+    from reeve.core.tomlfile import nearest
+
+    if word in ("help", "version"):
+        return f"Did you mean `reeve --{word}`?"
+    if " " in word.strip():
+        return "To give the agent a task, put `run` before it."
+    return nearest(word, (name for name in _MODULES if name != "drive"))
 
 
 @click.group(
@@ -100,6 +108,8 @@ def main() -> NoReturn:
         status = reeve.main(prog_name="reeve", standalone_mode=False)
         sys.stdout.flush()
     except click.ClickException as error:
+        if error.message.startswith("Got unexpected extra argument"):
+            error.message += ". Text with spaces goes in quotes."
         if _wants_json():
             _fail(ConfigError(error.format_message()))
         error.show()
@@ -122,7 +132,7 @@ def _wants_json() -> bool:
 def _fail(error: ReeveError) -> NoReturn:
     failure, said, status = Failure.of(error), error.message, _STATUSES.get(error.kind, FAILED)
     if isinstance(error, LaunchError):
-        said = f"{error.detail or error.message}\n{error.launch.remedy}"
+        said = error.detail or f"{error.message} {error.launch.remedy}"
         status = USAGE if error.__cause__ is None or isinstance(error.__cause__, ConfigError) else FAILED
     if _wants_json():
         emit({"error": structs.replace(failure, message=failure.message.encode(errors="replace").decode())})

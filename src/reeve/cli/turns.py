@@ -21,6 +21,11 @@ from reeve.runtime.settings import Launch, Settings
 
 MAX_PIPED_BYTES = 16 << 20
 _PATIENCE_SECONDS = 3
+_UNASKED = {
+    "read": "only reads run unasked",
+    "change": "reads and changes run unasked",
+    "opaque": "reads, changes and opaque commands run unasked",
+}
 
 
 def _choice(*names: str) -> "click.Choice[str]":
@@ -134,7 +139,7 @@ async def _settings(
     if settings.chosen_because:
         warn(f"Using {profile.model}, because {settings.chosen_because}. Choose another with --model.", dim=True)
     if not (manner.as_json or manner.events):
-        unasked = "read-only" if profile.read_only else f"up to {profile.allow} runs unasked"
+        unasked = "read-only" if profile.read_only else _UNASKED[profile.allow]
         control = node.store.agent(profile.agent).control
         warn(f"Agent {profile.agent} ({control}), model {profile.model or 'as it chooses'}, {unasked}.", dim=True)
         if control == "observed":

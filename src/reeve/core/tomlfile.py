@@ -1,6 +1,7 @@
 """TOML files that people edit: strict, re-read when they change, with errors that name the key."""
 
 import os
+import re
 import tomllib
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
@@ -34,7 +35,18 @@ def parse(text: str, source: object) -> dict[str, Any]:
     try:
         return tomllib.loads(text)
     except (ValueError, RecursionError) as error:
-        raise ConfigError(f"{source} is not valid TOML: {error}.") from None
+        raise ConfigError(f"{source} is not valid TOML: {error}.{_lookalike(text, str(error))}") from None
+
+
+def _lookalike(text: str, fault: str) -> str:
+    """Text pasted from a web page or a chat can look right and hold curly quotes or no-break spaces."""
+    from unicodedata import name
+
+    if place := re.search(r"at line (\d+), column (\d+)", fault):
+        found = text.split("\n")[int(place[1]) - 1][int(place[2]) - 1 :][:1]
+        if not found.isascii():
+            return f" The character there is U+{ord(found):04X} {name(found, '(unnamed)')}. Retype it in ASCII."
+    return ""
 
 
 def convert(data: object, shape: type[T], source: object) -> T:

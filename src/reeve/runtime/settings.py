@@ -71,7 +71,8 @@ class Launch:
         if why := entry.why_unavailable():
             raise self._error("agent_unavailable", "agent", why)
         if self.profile.sandbox != "off" and entry.control != "hosted" and "sandbox" not in entry.capabilities:
-            raise self._error("sandbox_unavailable", "sandbox", f"`{entry.name}` has tools that Reeve cannot confine.")
+            why = f"`{entry.name}` has tools that Reeve cannot confine. Use a hosted agent, or no sandbox."
+            raise self._error("sandbox_unavailable", "sandbox", why)
         return entry
 
     async def _with_model(self, name: str | None, backend: Backend) -> Settings:
@@ -87,7 +88,7 @@ class Launch:
                 "model_unpriced",
                 "max_cost",
                 f"Reeve knows no price for {model.name}, so it cannot hold a cost limit."
-                " In config.toml they are input_usd_per_mtok and output_usd_per_mtok.",
+                " Give its provider input_usd_per_mtok and output_usd_per_mtok in config.toml.",
             )
         return Settings(setup, structs.replace(profile, model=model.name), because)
 

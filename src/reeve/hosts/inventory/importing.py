@@ -31,8 +31,9 @@ class Merge(Struct):
 
 def read_hosts(path: Path, kind: Format | None = None) -> Found:
     if not path.is_file():
-        problem = "is not a file. Name each inventory in turn" if path.exists() else "does not exist"
-        raise ReeveError("invalid_argument" if path.exists() else "not_found", f"{path} {problem}.")
+        if path.exists():
+            raise ConfigError(f"{path} is not a file. Name each inventory in turn.")
+        raise ReeveError("not_found", f"{path} does not exist. Name an SSH config or an Ansible inventory.")
     lines = lines_of(path)
     if lines[0].startswith(("#!", "$ANSIBLE_VAULT")):
         raise ConfigError(
