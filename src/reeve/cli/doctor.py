@@ -11,7 +11,7 @@ from msgspec import Struct
 
 from reeve.cli.output import FAILED, emit, json_option, styled
 from reeve.core.config import load_config
-from reeve.core.errors import ReeveError
+from reeve.core.errors import ReeveError, explained
 from reeve.core.home import Home
 from reeve.core.ids import new_id
 from reeve.core.launch import LaunchError
@@ -69,9 +69,8 @@ class _Examination:
         try:
             self._findings.append(Finding(check.__name__, True, await check()))
         except (ReeveError, OSError) as error:
-            self._findings.append(
-                Finding(check.__name__, False, error.detail if isinstance(error, LaunchError) else str(error))
-            )
+            detail = error.detail if isinstance(error, LaunchError) else explained(error).message
+            self._findings.append(Finding(check.__name__, False, detail))
         return self._findings[-1].ok
 
     async def config(self) -> str:

@@ -72,6 +72,8 @@ def import_hosts(
     path = Path(os.path.abspath(file or user_config()))
     found = read_hosts(path, kind if file else "ssh")
     result = merge(load_config(Home().config).hosts, found, groups, replace=replace)
+    if not (found.hosts or result.notes):
+        result.notes.append(f"{path} names no host. Check that it is the right file, and its --format.")
     changed = result.added | result.replaced
     taken = changed | {name: found.hosts[name] for name in result.unchanged if replace}
     wanted = (name for it in taken.values() for name in (it.password_secret, it.become_password_secret))

@@ -38,9 +38,19 @@ def explained(error: Exception) -> ReeveError:
         return error
     if os.environ.get("REEVE_DEBUG"):
         raise error
+    if isinstance(error, FileNotFoundError) and _folder_is_gone():
+        return ReeveError("failed_precondition", "The current folder has been removed. Change to one that exists.")
     if isinstance(error, OSError):
         return ReeveError("unavailable", f"{error.filename or 'The system reports'}: {error.strerror or error}.")
     return ReeveError("internal", f"Reeve has a bug: {type(error).__name__}. REEVE_DEBUG=1 shows where.")
+
+
+def _folder_is_gone() -> bool:
+    try:
+        os.getcwd()
+    except FileNotFoundError:
+        return True
+    return False
 
 
 class ConfigError(ReeveError):

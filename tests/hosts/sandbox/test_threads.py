@@ -35,7 +35,7 @@ def test_a_thread_is_confined_and_its_refusals_are_on_record(reeve, need, new_se
 
 def test_without_isolation_no_turn_starts_and_doctor_says_why(reeve):
     reeve.configure('sandbox = "read-only"\nsandbox_runtime = "podman"')
-    assert "nothing was run" in reeve.json("run", "Look", expect=1)["error"]["message"]
+    assert "nothing was run" in reeve("run", "Look", expect=1).stderr
     assert not reeve.model.requests
     [failed] = [check for check in reeve.json("doctor", expect=1)["checks"] if not check["ok"]]
     assert failed["name"] == "sandbox"
