@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from reeve.runtime.node import Node
 
 TOKEN_VARIABLE = "REEVE_TOKEN"
+_HEAD_START_SECONDS = 1  # for the status line and the thread, which an import would hold up
 # Keyboard protocol, mouse, focus reports, bracketed paste and the second screen off; wrapping and the cursor on.
 _RESET = b"\x1b[<u\x1b[?1000;1003;1004;1006;1015;1016;2004;2048;1049l\x1b[?7;25h\x1b[0m"
 
@@ -105,6 +106,7 @@ async def _serve(node: "Node", connection: socket.socket, start: Start) -> list[
     async def warm_up() -> None:
         """So that the first turn waits for no import. A model that cannot be used is for the UI to report."""
         await server.greeted.wait()
+        await asyncio.sleep(_HEAD_START_SECONDS)
         with suppress(ReeveError):
             profile = node.store.config().profile(start.choice.get("profile", "default"))
             if start.choice.get("agent", profile.agent) == OWN.name:

@@ -160,7 +160,7 @@ class ReeveApp(App[None], inherit_bindings=False):
     def _plan_frame(self) -> None:
         if not self._frame_planned:
             self._frame_planned = True
-            self.set_timer(FRAME_SECONDS, self._draw_frame)
+            self.set_timer(SPIN_SECONDS if self.session.state.loading else FRAME_SECONDS, self._draw_frame)
 
     def _draw_frame(self) -> None:
         self._frame_planned = False
