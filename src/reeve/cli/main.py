@@ -108,11 +108,11 @@ def main() -> NoReturn:
         status = reeve.main(prog_name="reeve", standalone_mode=False)
         sys.stdout.flush()
     except click.ClickException as error:
-        if error.message.startswith("Got unexpected extra argument"):
-            error.message += ". Text with spaces goes in quotes."
         if _wants_json():
             _fail(ConfigError(error.format_message()))
         error.show()
+        if error.message.startswith("Got unexpected extra argument"):
+            warn("Text with spaces goes in quotes.")
         status = USAGE
     except (click.Abort, KeyboardInterrupt):
         _fail(ReeveError("canceled", "Interrupted."))
