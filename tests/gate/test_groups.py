@@ -1,4 +1,7 @@
+import asyncio
+
 import pytest
+from support.embedding import begin, eventually
 from support.installation import plan, sh
 from support.sshd import Fleet
 
@@ -111,3 +114,17 @@ def test_jobs_cannot_be_rolled_out_because_nothing_would_wait_for_them(reeve, em
     assert not touched(web)
     embedded.run(sh(**job, batch=3), allow="change")
     assert reeve.model.results()[0].count("started as a job") == 3
+
+
+def test_a_remote_command_can_be_stopped_while_the_config_is_broken(reeve, embedded, web):
+    async def work(node):
+        turn = await begin(node, reeve.work, allow="change")
+        follower = asyncio.create_task(node.follow(turn, "park"))
+        await eventually(lambda: touched(web))
+        (reeve.home / "config.toml").write_text("[half an edit")
+        await node.threads.interrupt(turn)
+        return await follower
+
+    reeve.script(sh("touch ~/made; sleep 60", host="web1"))
+    [stopped] = embedded.state(embedded.do(work)).calls.values()
+    assert stopped.finished.status == "stopped"

@@ -1,7 +1,10 @@
 import re
+from pathlib import Path
 
-from support.installation import fake_token, sh
+from support.installation import fake_token, sh, until
 
+from reeve.core.clock import now
+from reeve.runtime import upkeep
 from reeve.testing import call
 
 WAITS = "echo early; until [ -e go ]; do sleep 0.02; done; echo late; exit 3"
@@ -52,3 +55,17 @@ def test_a_job_that_cannot_start_or_does_not_exist_says_so(reeve, embedded):
     assert unstarted.startswith("not run: working directory")
     assert "no job 'x'" in stop
     assert "no job or cut result 'x'" in read
+
+
+def test_pruning_waits_for_a_job_and_leaves_no_spool(reeve, embedded):
+    def prune():
+        return embedded.do(lambda node: upkeep.prune(node.store, now(1)))
+
+    done = embedded.run(sh(WAITS, background=True))
+    [job] = embedded.state(done).jobs.values()
+    spool = Path("/tmp", f"reeve-{job.call.id}")
+    assert spool.exists()
+    assert prune() == []
+    (reeve.work / "go").touch()
+    until(prune)
+    until(lambda: not spool.exists())

@@ -13,6 +13,7 @@ from reeve.journal.log import ThreadLog
 from reeve.journal.transaction import Change
 
 OnAsk = Literal["prompt", "wait", "park", "deny"]
+Announce = Callable[[Interaction], Awaitable[None]]
 WAITING: tuple[OnAsk, ...] = ("prompt", "wait")  # they differ only in whether a person is looking on
 
 
@@ -26,7 +27,7 @@ class Asking:
         log: ThreadLog,
         on_ask: OnAsk,
         review: Callable[[Interaction], Awaitable[Change | None]],
-        announce: Callable[[Interaction], Awaitable[None]] | None,
+        announce: Announce | None,
     ) -> None:
         """`review` may give a new request's answer, to be stored with it. `announce` hears of any left to a person."""
         self._log, self._on_ask, self._review, self._announce = log, on_ask, review, announce

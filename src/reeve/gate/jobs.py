@@ -70,7 +70,7 @@ class Jobs:
             except ReeveError:
                 pass  # its host may be reachable next time
 
-        await together(*(look(job) for job in self._thread.jobs.values() if not job.job_ended))
+        await together(*map(look, self._thread.open_jobs))
 
     async def _look(self, job: CallState, wait_s: float = 0, *, stop: bool = False) -> Result | None:
         """The output so far if the job is still running. Otherwise its outcome is now in the journal."""

@@ -89,6 +89,11 @@ class ThreadState:
         """The oldest turn that has not ended."""
         return next((turn for turn in self.turns.values() if not turn.ended), None)
 
+    @property
+    def open_jobs(self) -> list[CallState]:
+        """Those whose outcome is not stored yet."""
+        return [job for job in self.jobs.values() if not job.job_ended]
+
     def apply(self, record: ev.Record) -> None:
         self.seq = record.seq
         match event := record.event:

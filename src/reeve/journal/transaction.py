@@ -1,6 +1,6 @@
 """Appending events, and keeping the lookup tables in step with them in the same transaction."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Protocol, TypeVar
 
 import msgspec
@@ -141,6 +141,17 @@ class Transaction(Reader):
 
 
 Change = Callable[[Transaction], object]
+
+
+def in_order(first: Sequence[Change], last: Callable[[Transaction], T]) -> Callable[[Transaction], T]:
+    """Several changes as one, with the result of the last."""
+
+    def change(tx: Transaction) -> T:
+        for each in first:
+            each(tx)
+        return last(tx)
+
+    return change
 
 
 class Write(Protocol):

@@ -50,7 +50,8 @@ class _Driver:
         self._store, self._log, self._turn, self._bench, self._crew = store, log, turn, bench, crew
         self._info = TurnInfo(thread_id=log.state.id, turn_id=turn.id, cwd=bench.cwd, prompt=turn.queued.prompt)
         self._notices = Notices(store, log.state, turn, crew.watcher.notice)
-        bench.on_request = self._notices.asked if crew.on_ask in ("park", "wait") else None
+        # Enough to close what is open. It is made now, so that no later mistake in the config stands in its way.
+        self._closing_gate = bench.gate(turn.queued.by, crew.on_ask, crew.tools)
 
     async def drive(self) -> None:
         """Each pass acts on the turn as the journal shows it, and an interrupt from any process starts a new pass."""
@@ -107,11 +108,11 @@ class _Driver:
             )
 
     async def _wind_up(self, interrupt: InterruptRequested) -> None:
-        await self._bench.wind_up(self._plain_gate(), self._turn, interrupt)
+        await self._bench.wind_up(self._closing_gate, self._turn, interrupt)
 
     async def _fail(self, error: ReeveError) -> None:
         failure = structs.replace(Failure.of(error), message=self._bench.redaction.mask(error.message))
-        await self._plain_gate().close(self._turn, failure.message, stop=True)
+        await self._closing_gate.close(self._turn, failure.message, stop=True)
         await self._bench.jobs.collect()
         if not self._turn.ended:
             await self._log.commit(TurnEnded(self._turn.id, "failed", "", failure, finding_of(self._turn, failure)))
@@ -123,11 +124,8 @@ class _Driver:
             offered = bench.gate(self._turn.queued.by, crew.on_ask, [*crew.tools, *remote]).tools
             with _hook("scope_tools"):
                 scope = {PERMIT, *await narrow(self._info, [tool.name for tool in offered])}
-        return bench.gate(self._turn.queued.by, crew.on_ask, [*crew.tools, *remote], scope)
-
-    def _plain_gate(self) -> Gate:
-        """Enough to close what is open, with nothing to connect to or to ask."""
-        return self._bench.gate(self._turn.queued.by, self._crew.on_ask, self._crew.tools)
+        announce = self._notices.asked if crew.on_ask in ("park", "wait") else None
+        return bench.gate(self._turn.queued.by, crew.on_ask, [*crew.tools, *remote], scope, announce)
 
     async def _context(self) -> str:
         bench, profile = self._bench, self._turn.queued.profile

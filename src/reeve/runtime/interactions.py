@@ -7,7 +7,7 @@ from msgspec import structs
 from reeve.core.interactions import Interaction, QuestionAnswer
 from reeve.gate import answers
 from reeve.gate.inbox import Inbox
-from reeve.journal.transaction import Change, Transaction, Write
+from reeve.journal.transaction import Change, Transaction, Write, in_order
 from reeve.runtime.store import Store
 
 
@@ -44,10 +44,4 @@ class Interactions(Inbox):
 
     async def _write(self, settle: Callable[[Transaction], Interaction], changes: Sequence[Change] = ()) -> Interaction:
         self._store.require_person()
-
-        def write(tx: Transaction) -> Interaction:
-            for change in changes:
-                change(tx)
-            return settle(tx)
-
-        return await self._commit(write)
+        return await self._commit(in_order(changes, settle))

@@ -47,15 +47,11 @@ class Node:
     async def __aenter__(self) -> Self:
         store = self.store = await Store.open(self._home, self._env, self._hooks)
         journal = self.journal = store.journal
-
-        def secret(name: str) -> str:
-            return store.vault.named(name).value
-
         self.feed = Feed(journal)
         self.threads = Threads(store, store.user, journal.write)
         self.interactions = Interactions(store, store.user, journal.write)
         rulebooks = LocalRulebooks(journal, store.vault, store.user, store.require_person)
-        self.backend = LocalBackend(store.config, store.env, secret, journal.spending, rulebooks)
+        self.backend = LocalBackend(store.config, store.env, store.secret, journal.spending, rulebooks)
         self._upstreams: Upstreams | None = None
         return self
 
@@ -75,7 +71,7 @@ class Node:
         return Upstreams(
             entries,
             env=self.store.fresh_environment(),
-            secret=lambda name: self.store.vault.named(name).value,
+            secret=self.store.secret,
             authorize=self._hooks.authorize_remote,
         )
 
@@ -119,7 +115,7 @@ class Node:
         for turn_id in turns:
             await self.follow(turn_id, "prompt")
         threads = map(self.store.state, (thread_id, *self.journal.children(thread_id)))
-        busy = [thread for thread in threads if any(not job.job_ended for job in thread.jobs.values())]
+        busy = [thread for thread in threads if thread.open_jobs]
         for thread in busy:
             async with idle_thread(self.store, thread.id) as (_, bench):
                 await bench.jobs.collect(thread.turns)
@@ -162,7 +158,7 @@ class Node:
         env = {name: value for name, value in store.env.items() if not name.startswith("REEVE_VAULT_")}
         premises = Premises(
             env=env | {THREAD_VARIABLE: turn.thread.id},
-            secret=lambda name: store.vault.named(name).value,
+            secret=store.secret,
             authorize=self._hooks.authorize_remote,
             private=(str(self._home.path), str(self._home.key)),
             operate=self.operate,

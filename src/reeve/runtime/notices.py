@@ -72,7 +72,7 @@ class Notices:
 
 def destinations(store: Store) -> list[str]:
     settings = store.config().notify
-    return [*settings.urls, *(store.vault.named(name).value for name in settings.url_secrets)]
+    return [*settings.urls, *map(store.secret, settings.url_secrets)]
 
 
 async def send(urls: Sequence[str], title: str, body: str, level: str) -> None:

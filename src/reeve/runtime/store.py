@@ -6,7 +6,7 @@ from typing import Any, Self
 
 from reeve.agents.entry import Entry
 from reeve.agents.registry import DiscoveryFailure, default_registry
-from reeve.core.config import Config, config_from, load_config
+from reeve.core.config import Config, HostEntry, config_from, load_config
 from reeve.core.errors import ConfigError
 from reeve.core.events import Event
 from reeve.core.home import Home
@@ -18,7 +18,7 @@ from reeve.journal.journal import Journal
 from reeve.journal.locks import Locks
 from reeve.journal.origin import require_person
 from reeve.journal.state import ThreadState
-from reeve.journal.transaction import Change, Transaction
+from reeve.journal.transaction import Change, in_order
 from reeve.runtime.hooks import Hooks
 from reeve.runtime.open_home import OpenHome, unlock
 from reeve.secrets.keys import Keys
@@ -44,6 +44,9 @@ class Store(OpenHome):
     def require_person(self) -> None:
         require_person(self.home, self.env)
 
+    def secret(self, name: str) -> str:
+        return self.vault.named(name).value
+
     def agent(self, name: str) -> Entry:
         return (self.hooks.agents or default_registry).resolve(name, self.config().agents, self.env)
 
@@ -55,21 +58,27 @@ class Store(OpenHome):
 
     async def append(self, stream: str, event: Event, *first: Change) -> None:
         """One event from outside a driver, with the checks and sealed values that belong to it."""
-
-        def write(tx: Transaction) -> None:
-            for change in first:
-                change(tx)
-            tx.append(stream, event)
-
-        await self.journal.write(write)
+        await self.journal.write(in_order(first, lambda tx: tx.append(stream, event)))
 
     def hosts(self, cwd: str, env: Mapping[str, str], local: Host | None = None) -> Hosts:
+        last: Mapping[str, HostEntry] | None = None
+
+        def entries() -> Mapping[str, HostEntry]:
+            """A half-saved config must not put a running command out of reach."""
+            nonlocal last
+            try:
+                last = self.config().hosts
+            except ConfigError:
+                if last is None:
+                    raise
+            return last
+
         return Hosts(
             cwd,
             env,
             self.home.path,
-            entries=lambda: self.config().hosts,
-            secret=lambda name: self.vault.named(name).value,
+            entries=entries,
+            secret=self.secret,
             local=local,
             supervision=self._supervision,
         )

@@ -13,7 +13,7 @@ from reeve.gate.outcomes import cut_for_model
 from reeve.journal.lookups import OPEN
 from reeve.journal.reader import Reader
 from reeve.journal.state import ThreadState
-from reeve.journal.transaction import Change, Transaction, Write
+from reeve.journal.transaction import Change, Transaction, Write, in_order
 from reeve.runtime.interrupts import request_interrupt
 from reeve.runtime.results import Thread, Turn
 from reeve.runtime.settings import Settings
@@ -122,12 +122,7 @@ class Threads:
         return Turn(thread.id, turn_id), [*changes, lambda tx: tx.append(thread.id, queued)]
 
     async def _commit(self, changes: Sequence[Change], result: Callable[[Transaction], T]) -> T:
-        def commit(tx: Transaction) -> T:
-            for change in changes:
-                change(tx)
-            return result(tx)
-
-        return await self._write(commit)
+        return await self._write(in_order(changes, result))
 
 
 def _state_after(journal: Reader, thread_id: str, turn_id: str | None) -> ThreadState:

@@ -4,6 +4,7 @@ import re
 from functools import partial
 
 from reeve.core import events as ev
+from reeve.core.clock import now
 from reeve.core.errors import ConfigError, ReeveError
 from reeve.core.placeholders import PLACEHOLDER
 from reeve.journal.chain import SYSTEM
@@ -83,10 +84,25 @@ async def prune(store: Store, before: str) -> list[str]:
         return list(heads)
 
     store.require_person()
-    pruned = [it for row in prunable(store, before) for it in await store.journal.write(partial(drop, row.id))]
+    rows = prunable(store, before)
+    busy = {row.id for row in rows if await _has_running_jobs(store, row.id)}
+    idle = (row.id for row in rows if busy.isdisjoint((row.id, *store.journal.children(row.id))))
+    pruned = [it for thread_id in idle for it in await store.journal.write(partial(drop, thread_id))]
     await store.journal.write(store.vault.drop_unused)
     store.journal.database.scrub()
     return pruned
+
+
+async def _has_running_jobs(store: Store, thread_id: str) -> bool:
+    """Those that have ended are collected first. Without the thread, nothing would remove their plaintext spools."""
+    from reeve.runtime.workbench import idle_thread  # it loads every tool, which the rest of upkeep can do without
+    from reeve.tools.run_command import MAX_TIMEOUT_S
+
+    if not store.state(thread_id).open_jobs:
+        return False
+    async with idle_thread(store, thread_id) as (log, bench):
+        await bench.jobs.collect()
+        return any(job.at > now(-MAX_TIMEOUT_S) for job in log.state.open_jobs)  # its host may be gone for good
 
 
 def _resting_family(journal: Reader, locks: Locks, thread_id: str, before: str) -> list[ThreadRow]:

@@ -1,7 +1,7 @@
 """All that the holder of a thread's lock needs in order to act for it, put together for one profile."""
 
 import asyncio
-from collections.abc import AsyncIterator, Awaitable, Callable, Container, Iterable
+from collections.abc import AsyncIterator, Container, Iterable
 from contextlib import aclosing, asynccontextmanager, suppress
 from functools import partial
 
@@ -12,7 +12,7 @@ from reeve.core.events import EgressRefused, InterruptRequested, TurnEnded
 from reeve.core.interactions import Interaction
 from reeve.gate import answers
 from reeve.gate.ask_user import AskUser
-from reeve.gate.asking import Asking, OnAsk
+from reeve.gate.asking import Announce, Asking, OnAsk
 from reeve.gate.gate import Gate
 from reeve.gate.generate_secret import GenerateSecret
 from reeve.gate.inbox import has_expired
@@ -45,13 +45,19 @@ class Workbench:
         sandbox = SandboxedHost(profile, self.cwd, marked, store.home, self._note_refusal) if self._confined else None
         self.hosts = store.hosts(self.cwd, marked, sandbox)
         self.outcomes = Outcomes(log, store.vault, self.redaction)
-        self.on_request: Callable[[Interaction], Awaitable[None]] | None = None  # for each that is left to a person
         self.jobs = Jobs(thread, RunCommand(self.hosts), self.outcomes, self.redaction)
 
-    def gate(self, user: str, on_ask: OnAsk, more_tools: Iterable[Tool], scope: Container[str] | None = None) -> Gate:
+    def gate(
+        self,
+        user: str,
+        on_ask: OnAsk,
+        more_tools: Iterable[Tool],
+        scope: Container[str] | None = None,
+        announce: Announce | None = None,
+    ) -> Gate:
         """`scope` names the tools that may be called. No tool can take the name of one that comes before it."""
         store, log, redaction = self._store, self._log, self.redaction
-        asking, rulebooks = Asking(log, on_ask, self._review, self.on_request), rulebooks_of(store, self._profile)
+        asking, rulebooks = Asking(log, on_ask, self._review, announce), rulebooks_of(store, self._profile)
         permits = partial(allows, self._profile.sandbox_network) if self._confined else None
         own: list[Tool] = [
             *host_tools(self.hosts),
