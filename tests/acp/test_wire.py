@@ -3,7 +3,7 @@ import subprocess
 
 from support.installation import until
 
-from reeve.acp.wire import MAX_LINE_BYTES
+from reeve.control.operation import MAX_REQUEST_BYTES
 from reeve.testing import say
 
 
@@ -33,7 +33,7 @@ def test_bad_input_gets_a_typed_error_and_the_connection_goes_on(reeve):
         (b'{"id": [], "method": "initialize"}', invalid),
         (b'{"id": 1, "method": 7}', invalid),
         (b'{"id": 1, "error": "no"}', invalid),
-        (b'"' + b"a" * MAX_LINE_BYTES + b'"', (-32600, "resource_exhausted")),
+        (b'"' + b"a" * MAX_REQUEST_BYTES + b'"', (-32600, "resource_exhausted")),
         (request(1, "session/nope"), (-32601, "unsupported")),
         (request(1, "session/new"), params),
         (request(1, "session/new", cwd="relative", mcpServers=[]), params),

@@ -36,7 +36,10 @@ def test_validate_and_doctor_name_what_is_wrong(reeve):
     assert reeve.json("config", "validate")["valid"]
     assert reeve.json("doctor")["ok"]
     del reeve.env["SCRIPTED_KEY"]
-    assert "SCRIPTED_KEY" in reeve("doctor", expect=1).stdout
+    reeve.configure('[mcp_servers.tickets]\ncommand = ["false"]')
+    found = reeve("doctor", expect=1).stdout
+    assert "SCRIPTED_KEY" in found
+    assert "MCP server `tickets` is unavailable" in found
     (reeve.home / "policy.toml").write_text("[[rules]]\n")
     assert "`rule`" in reeve("config", "validate", expect=2).stderr
 

@@ -6,9 +6,10 @@ import pytest
 from support.installation import fake_token, sh, until
 from support.serving import make_token
 
+from reeve.control.operation import MAX_REQUEST_BYTES
 from reeve.control.table import operations
 from reeve.core.errors import ErrorKind
-from reeve.http.wire import MAX_BODY_BYTES, MAX_DEPTH, STATUSES
+from reeve.http.wire import MAX_DEPTH, STATUSES
 from reeve.testing import say
 
 LIST = "/v1/ops/thread_list"
@@ -66,8 +67,8 @@ def test_a_body_may_be_empty_or_as_an_editor_saved_it(server, body):
 
 
 def test_a_body_is_bounded_whether_or_not_its_length_is_declared(server):
-    assert server.ask("POST", LIST, b" " * MAX_BODY_BYTES)[0] == 200
-    for body in (b" " * (MAX_BODY_BYTES + 1), iter([b" " * MAX_BODY_BYTES, b" "])):
+    assert server.ask("POST", LIST, b" " * MAX_REQUEST_BYTES)[0] == 200
+    for body in (b" " * (MAX_REQUEST_BYTES + 1), iter([b" " * MAX_REQUEST_BYTES, b" "])):
         assert server.refusal("POST", LIST, body) == (413, "resource_exhausted")
 
 

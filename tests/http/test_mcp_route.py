@@ -7,7 +7,7 @@ from mcp import Client
 from mcp.client.streamable_http import streamable_http_client
 from support.serving import Server, make_token
 
-from reeve.http.wire import MAX_BODY_BYTES
+from reeve.control.operation import MAX_REQUEST_BYTES
 
 ACCEPT = {"Accept": "application/json, text/event-stream", "Content-Type": "application/json"}
 HELLO = b"""{"jsonrpc": "2.0", "id": 1, "method": "initialize",
@@ -36,7 +36,7 @@ def test_it_is_guarded(server):
     assert server.refusal("POST", "/mcp", HELLO, token="") == (401, "unauthenticated")
     assert server.refusal("POST", "/mcp", HELLO, headers={"Host": "other.example.com"})[0] == 403
     assert server.refusal("POST", "/mcp", HELLO, headers={"Origin": "https://other.example.com"})[0] == 403
-    assert server.refusal("POST", "/mcp", b" " * (MAX_BODY_BYTES + 1))[0] == 413
+    assert server.refusal("POST", "/mcp", b" " * (MAX_REQUEST_BYTES + 1))[0] == 413
 
 
 def test_its_stream_ends_with_the_token_or_the_server(reeve):

@@ -8,7 +8,7 @@ from support import upstreams
 from support.installation import sh, until
 from support.mcp_clients import HELLO, NEW, Lines
 
-from reeve.mcp.stdio import MAX_MESSAGE_BYTES
+from reeve.control.operation import MAX_REQUEST_BYTES
 from reeve.runtime.clients import MAX_OPEN_CALLS
 from reeve.testing import say
 
@@ -24,7 +24,7 @@ def test_bad_lines_get_errors_and_the_connection_goes_on(reeve):
         ("[]", None, -32600),
         ('{"jsonrpc": "2.0", "id": 7, "method": 5}', 7, -32600),
         ('{"jsonrpc": "2.0", "id": {}, "method": "ping"}', None, -32600),
-        ("x" * (2 * MAX_MESSAGE_BYTES), None, -32600),
+        ("x" * (2 * MAX_REQUEST_BYTES), None, -32600),
     ]:
         client.write(line)
         reply = client.next()

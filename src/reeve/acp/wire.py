@@ -14,10 +14,10 @@ from queue import SimpleQueue
 from typing import Any, TypeVar
 
 from reeve.acp.errors import INVALID_REQUEST, PARSE_ERROR, rpc_error
+from reeve.control.operation import MAX_REQUEST_BYTES
 from reeve.core.errors import ErrorKind, ReeveError
 
 T = TypeVar("T")
-MAX_LINE_BYTES = 8 << 20
 MAX_UNANSWERED = 256
 LAST_ANSWERS_S = 1.0  # how long requests that came just before the end of input have to be answered
 
@@ -52,8 +52,10 @@ class Stdio:
         """Both streams end with the process."""
 
     async def _admit(self, line: bytes) -> dict[str, Any] | None:
-        if len(line) > MAX_LINE_BYTES:
-            await self._refuse(INVALID_REQUEST, f"A message is over {MAX_LINE_BYTES >> 20} MiB.", "resource_exhausted")
+        if len(line) > MAX_REQUEST_BYTES:
+            await self._refuse(
+                INVALID_REQUEST, f"A message is over {MAX_REQUEST_BYTES >> 20} MiB.", "resource_exhausted"
+            )
             return None
         try:
             message = json.loads(line.decode("utf-8-sig"))
@@ -78,7 +80,7 @@ class Stdio:
 
     def _read_line(self) -> bytes:
         """Of a line that is too long, only enough to show that it is."""
-        line = rest = self._input.readline(MAX_LINE_BYTES + 1)
+        line = rest = self._input.readline(MAX_REQUEST_BYTES + 1)
         while rest and not rest.endswith(b"\n"):
             rest = self._input.readline(1 << 16)
         return line

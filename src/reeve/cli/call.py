@@ -9,13 +9,12 @@ import msgspec
 from reeve.cli.opening import with_node
 from reeve.cli.output import emit, table
 from reeve.control.control import Control
+from reeve.control.operation import MAX_REQUEST_BYTES
 from reeve.control.principals import Principal
 from reeve.control.table import operations
 from reeve.core.errors import ConfigError
 from reeve.runtime.dispatch import Detached
 from reeve.runtime.node import Node
-
-MAX_BYTES = 8 << 20
 
 
 @click.command()
@@ -33,9 +32,9 @@ def call(operation: str | None, arguments: str, as_json: bool) -> None:
         else:
             table(("OPERATION", "GRANT", "DOES"), [(it.name, it.grant, it.title) for it in operations("cli")])
         return
-    data = sys.stdin.buffer.read(MAX_BYTES + 1) if arguments == "-" else arguments.encode()
-    if len(data) > MAX_BYTES:
-        raise ConfigError(f"The arguments are over {MAX_BYTES >> 20} MiB.")
+    data = sys.stdin.buffer.read(MAX_REQUEST_BYTES + 1) if arguments == "-" else arguments.encode()
+    if len(data) > MAX_REQUEST_BYTES:
+        raise ConfigError(f"The arguments are over {MAX_REQUEST_BYTES >> 20} MiB.")
     try:
         parsed = msgspec.json.decode(data.decode("utf-8-sig"))
     except (ValueError, RecursionError) as error:

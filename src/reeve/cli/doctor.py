@@ -61,6 +61,8 @@ class _Examination:
                 ready.append(await self._try(self.sandbox))
             if all(ready):
                 await self._try(self.model)
+            if all(ready[:3]) and self._node.store.config().mcp_servers:
+                await self._try(self.mcp)
             if notify and all(ready[:3]):
                 await self._try(self.notify)
         return self._findings
@@ -118,6 +120,13 @@ class _Examination:
         await sandbox.check(profile, os.getcwd(), os.environ, self._home)
         reach = ", ".join(profile.sandbox_network) or "no address"
         return f"{profile.sandbox} holds under {profile.sandbox_runtime}; commands may reach {reach}"
+
+    async def mcp(self) -> str:
+        warnings = list[str]()
+        tools = await self._node.upstream_tools(warnings.append)
+        if warnings:
+            raise ReeveError("unavailable", self._node.store.plain_redaction(os.getcwd()).mask("\n".join(warnings)))
+        return f"tools that the MCP servers offer: {len(tools)}"
 
     async def notify(self) -> str:
         if not (urls := notices.destinations(self._node.store)):

@@ -16,6 +16,7 @@ from reeve.runtime.node import Node
 from reeve.runtime.threads import Threads
 
 CONTRACT = "v1"
+MAX_REQUEST_BYTES = 8 << 20  # on any surface
 Authority = Literal["node", "hub"]
 Kind = Literal["node", "agent", "thread", "turn", "interaction", "rulebook", "audit"]
 Name = Annotated[str, Meta(min_length=1, max_length=255)]

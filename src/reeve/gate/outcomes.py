@@ -37,11 +37,12 @@ class Outcomes:
         await self._log.commit(CallFinished(call_id, status, cut(self._redaction.hide(message), RESULT_CHARS)))
 
     def text_of(self, result: Result) -> str:
-        pieces = [self._redaction.hide(result.summary)]
+        hide = self._redaction.hide
+        pieces = [hide(result.summary).removesuffix("\n")]
         for passage in result.passages:
-            if text := self._redaction.hide(passage.text, before=passage.before, after=passage.after):
-                pieces += [f"[{self._redaction.hide(passage.label)}]", text] if passage.label else [text]
-        return "\n".join(piece.removesuffix("\n") for piece in pieces if piece)
+            if text := hide(passage.text, before=passage.before, after=passage.after).removesuffix("\n"):
+                pieces += [f"[{hide(passage.label)}]", text] if passage.label else [text]
+        return "\n".join(filter(None, pieces))
 
     def unseal(self, blob: str) -> str:
         return self._vault.get(blob).decode()

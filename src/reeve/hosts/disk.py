@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import BinaryIO
 
 from reeve.hosts.host import Node, Window
-from reeve.hosts.snapshot import MAX_BYTES, MAX_ENTRIES, Entry, Snapshot
+from reeve.hosts.snapshot import MAX_BYTES, MAX_ENTRIES, Entry, Snapshot, short_name
 
 _CHUNK = 1 << 20
 # A closed directory, an owner or label that cannot be given, a bind-mounted file, or one of the kernel's own.
@@ -78,13 +78,9 @@ def snapshot(path: str, private: str) -> Snapshot:
     except _Unkept as error:
         reason = str(error)
     except OSError as error:
-        reason = f"{_short(error.filename or path, path)} cannot be read ({error.strerror})"
+        reason = f"{short_name(error.filename or path, path)} cannot be read ({error.strerror})"
     # The identity leaves out size and time, or an approval to clear a growing log would never stay valid.
     return Snapshot(entries=(Entry(mode=root.st_mode, data=b"%d:%d" % (root.st_dev, root.st_ino)),), unkept=reason)
-
-
-def _short(path: str | bytes, root: str | bytes) -> str:
-    return os.path.relpath(os.fsdecode(path), os.path.dirname(os.fsdecode(root)))
 
 
 def _copy_tree(root: bytes) -> tuple[Entry, ...]:
@@ -101,7 +97,7 @@ def _copy_tree(root: bytes) -> tuple[Entry, ...]:
         elif stat.S_ISLNK(status.st_mode):
             data = os.readlink(path)
         elif not stat.S_ISREG(status.st_mode):
-            raise _Unkept(f"{_short(path, root)} is a device, socket or FIFO")
+            raise _Unkept(f"{short_name(path, root)} is a device, socket or FIFO")
         elif status.st_size <= room:
             with _open_regular(os.fsdecode(path)) as file:
                 data = file.read(status.st_size + 1) or b""

@@ -56,3 +56,8 @@ class Snapshot(Struct, frozen=True, kw_only=True):
             return "absent"
         facts = sorted((entry.name, stat.S_IFMT(entry.mode), entry.data) for entry in self.entries)
         return ("unkept:" if self.unkept else "") + hashlib.sha256(msgspec.msgpack.encode(facts)).hexdigest()
+
+
+def short_name(path: str | bytes, root: str | bytes) -> str:
+    """How a path inside a snapshot is named in its `unkept`."""
+    return os.path.relpath(os.fsdecode(path), os.path.dirname(os.fsdecode(root)))

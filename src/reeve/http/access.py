@@ -6,11 +6,12 @@ from collections.abc import Callable
 from starlette.requests import Request
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from reeve.control.operation import MAX_REQUEST_BYTES
 from reeve.control.principals import Principal, Surface
 from reeve.core.errors import ReeveError
 from reeve.core.tasks import race
 from reeve.http.web.cookies import session_token
-from reeve.http.wire import MAX_BODY_BYTES, HttpError
+from reeve.http.wire import HttpError
 
 RECHECK_SECONDS = 1.0
 GRACE_SECONDS = 1.0  # for requests under way when the server stops
@@ -79,5 +80,5 @@ class Guarded:
 
 
 def _require_small(size: int) -> None:
-    if size > MAX_BODY_BYTES:
-        raise HttpError(413, "resource_exhausted", f"The body is over {MAX_BODY_BYTES >> 20} MiB. Send less.")
+    if size > MAX_REQUEST_BYTES:
+        raise HttpError(413, "resource_exhausted", f"The body is over {MAX_REQUEST_BYTES >> 20} MiB. Send less.")

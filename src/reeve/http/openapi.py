@@ -5,17 +5,17 @@ from typing import Any
 
 import msgspec
 
-from reeve.control.operation import Operation
+from reeve.control.operation import MAX_REQUEST_BYTES, Operation
 from reeve.control.table import operations
 from reeve.http import events
 from reeve.http.operations import PATH
-from reeve.http.wire import MAX_BODY_BYTES, STATUSES, ErrorBody
+from reeve.http.wire import STATUSES, ErrorBody
 
 Json = dict[str, Any]
 _ERRORS = {
     **{status: ", ".join(kind for kind in STATUSES if STATUSES[kind] == status) for status in STATUSES.values()},
     408: "deadline_exceeded: the body did not arrive in time",
-    413: f"resource_exhausted: the body is over {MAX_BODY_BYTES >> 20} MiB",
+    413: f"resource_exhausted: the body is over {MAX_REQUEST_BYTES >> 20} MiB",
 }
 _REFUSALS = {str(status): {"$ref": f"#/components/responses/{status}"} for status in sorted(_ERRORS)}
 

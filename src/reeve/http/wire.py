@@ -8,7 +8,6 @@ from starlette.responses import Response
 from reeve.core.errors import ErrorKind, ReeveError
 from reeve.core.launch import Failure
 
-MAX_BODY_BYTES = 8 << 20
 MAX_DEPTH = 64
 STATUSES: dict[ErrorKind, int] = {
     "invalid_argument": 400,

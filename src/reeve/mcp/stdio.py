@@ -16,11 +16,11 @@ from anyio.streams.memory import MemoryObjectReceiveStream, MemoryObjectSendStre
 from mcp import types
 from mcp.shared.message import SessionMessage
 
+from reeve.control.operation import MAX_REQUEST_BYTES
 from reeve.core.tasks import race, together
 from reeve.mcp.caller import Caller
 from reeve.mcp.server import Service
 
-MAX_MESSAGE_BYTES = 8 << 20
 _PARTING_SECONDS = 1  # for the last answers to leave
 
 
@@ -67,8 +67,8 @@ async def _read(
     to_client: MemoryObjectSendStream[SessionMessage],
 ) -> None:
     async for line in _lines(fd):
-        if len(line) > MAX_MESSAGE_BYTES:
-            await to_client.send(_error(types.INVALID_REQUEST, f"A message may have {MAX_MESSAGE_BYTES >> 20} MiB."))
+        if len(line) > MAX_REQUEST_BYTES:
+            await to_client.send(_error(types.INVALID_REQUEST, f"A message may have {MAX_REQUEST_BYTES >> 20} MiB."))
         elif line.strip():
             message, valid = _parse(line.removeprefix(b"\xef\xbb\xbf"))
             await (to_server if valid else to_client).send(message)
@@ -106,7 +106,7 @@ async def _lines(fd: int) -> AsyncIterator[bytes]:
         for end in ends:
             yield bytes(line + end)
             line.clear()
-        if len(line) <= MAX_MESSAGE_BYTES:
+        if len(line) <= MAX_REQUEST_BYTES:
             line += rest
 
 

@@ -14,12 +14,12 @@ from starlette.datastructures import Headers
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from reeve.control.control import Control
+from reeve.control.operation import MAX_REQUEST_BYTES
 from reeve.control.principals import Principal
 from reeve.core.errors import explained
 from reeve.mcp.caller import HOLD_SECONDS, Caller
 from reeve.mcp.exchange import Context, is_modern
 from reeve.mcp.server import Service
-from reeve.mcp.stdio import MAX_MESSAGE_BYTES
 from reeve.runtime.clients import ClientSession
 
 MAX_SESSIONS = 200  # for each principal
@@ -58,7 +58,7 @@ class _Tenant:
         self._sessions = StreamableHTTPSessionManager(
             Service(self._caller).server,
             session_idle_timeout=idle_seconds,
-            max_request_body_size=MAX_MESSAGE_BYTES,
+            max_request_body_size=MAX_REQUEST_BYTES,
             max_sessions=MAX_SESSIONS,
         )
         self._ready, self._closing = asyncio.Event(), asyncio.Event()

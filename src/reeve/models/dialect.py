@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
 from typing import Annotated, Any, Protocol
 
+import msgspec
 from msgspec import Meta
 
 from reeve.core.conversation import Call, Message, Prompt, Reply, Request
@@ -77,7 +78,7 @@ def as_json(value: object) -> str:
 
 def with_history(params: Mapping[str, object], field: str, history: Iterable[bytes]) -> bytes:
     """The JSON of `params`, with already encoded items as its list `field`."""
-    others = listed([{name: value for name, value in params.items() if name != field}])
+    others = msgspec.json.encode({name: value for name, value in params.items() if name != field})
     return b'%b,"%b":[%b]}' % (others[:-1], field.encode(), b",".join(history))
 
 

@@ -15,7 +15,7 @@ from reeve.core.errors import ErrorKind, ReeveError
 from reeve.hosts.host import Location, Node, Window
 from reeve.hosts.remote.channel import Refused, Word, quoted
 from reeve.hosts.remote.pool import Pool
-from reeve.hosts.snapshot import MAX_BYTES, MAX_ENTRIES, Entry, Snapshot
+from reeve.hosts.snapshot import MAX_BYTES, MAX_ENTRIES, Entry, Snapshot, short_name
 
 _ERROR_KINDS: dict[str, ErrorKind] = {
     "No such file or directory": "not_found",
@@ -161,12 +161,12 @@ _TOO_LARGE = f"it is larger than {MAX_BYTES >> 20} MiB"
 def _obstacles(found: Sequence[_Status], closed: bytes) -> Iterator[str]:
     """Reasons why no copy can be made."""
     if closed:
-        yield f"{os.fsdecode(closed)} cannot be read (Permission denied)"
+        yield f"{short_name(closed, found[0].path)} cannot be read (Permission denied)"
     if len(found) > MAX_ENTRIES:
         yield f"it has more than {MAX_ENTRIES:,} entries"
     for status in found:
         if stat.S_IFMT(status.mode) not in (stat.S_IFREG, stat.S_IFDIR, stat.S_IFLNK):
-            yield f"{os.fsdecode(status.path)} is a device, socket or FIFO"
+            yield f"{short_name(status.path, found[0].path)} is a device, socket or FIFO"
     if sum(status.size for status in found if stat.S_ISREG(status.mode)) > MAX_BYTES:
         yield _TOO_LARGE
 
