@@ -73,19 +73,21 @@ def find_ansible() -> str:
     return subprocess.check_output(["uvx", "--from", "ansible-core", "python", "-c", where], text=True).strip()
 
 
-def read_with_reeve(reeve: Installation, fleet: Fleet) -> float:
+def read_with_reeve(reeve: Installation, fleet: Fleet) -> tuple[float, float]:
+    """The whole run, and the part from the model's call to its result."""
     reeve.script(sh(COMMAND, host="web"))
     start = time.perf_counter()
     reeve("run", "Which system do the web hosts run?")
     elapsed = time.perf_counter() - start
     lines = reeve.model.results()[0].splitlines()
     assert (lines[0], lines[-1]) == (f"done: {', '.join(server.name for server in fleet.servers)}", OUTPUT), lines
-    return elapsed
+    call, result = reeve.model.requests[-2:]
+    return elapsed, result.arrived - call.answered
 
 
-def one_round(reeve: Installation, ansible: Ansible, fleet: Fleet) -> tuple[float, float, float]:
+def one_round(reeve: Installation, ansible: Ansible, fleet: Fleet) -> tuple[float, ...]:
     try:
-        return read_with_reeve(reeve, fleet), ansible.read(), ansible.read()
+        return *read_with_reeve(reeve, fleet), ansible.read(), ansible.read()
     finally:
         ansible.hang_up()
 
@@ -98,11 +100,12 @@ def main(rounds: int = ROUNDS) -> None:
         print(f"{ansible.run('--version').splitlines()[0]}, pipelining, {HOSTS} forks; `{COMMAND}` on {HOSTS} hosts")
         one_round(reeve, ansible, fleet)  # not counted: it compiles both programs' bytecode
         times = [one_round(reeve, ansible, fleet) for _ in range(rounds)]
-    ours, cold, warm = map(statistics.median, zip(*times, strict=True))
+    ours, call, cold, warm = map(statistics.median, zip(*times, strict=True))
     print(f"{'':28}{'median, s':>10}{'speed-up':>10}")
     print(f"{'reeve run, logging in':28}{ours:10.2f}")
     print(f"{'ansible, logging in':28}{cold:10.2f}{cold / ours:10.2f}")
     print(f"{'ansible, connections open':28}{warm:10.2f}{warm / ours:10.2f}")
+    print(f"{'the call alone, logging in':28}{call:10.2f}{cold / call:10.2f}")
     print(f"{'target, at least':38}{LEAST_SPEED_UP:10.2f}")
 
 

@@ -146,6 +146,7 @@ def test_neither_the_agent_nor_its_command_outlives_reeve(reeve, number):
 
 
 @pytest.mark.timeout(300)
+@pytest.mark.heavy
 def test_the_real_opencode_uses_reeves_tools_parks_on_its_own_and_resumes(reeve, embedded, need):
     (reeve.work / "conf").write_text(fake_token())
     count, notes = call("bash", command="echo ran >> count", description="Count"), str(reeve.work / "notes")

@@ -11,6 +11,8 @@ from support.vendors import plant
 from reeve.agents.vendors.claude import CONFINEMENT
 from reeve.testing import call, calls, say
 
+pytestmark = pytest.mark.heavy
+
 TOKEN = fake_token()
 
 

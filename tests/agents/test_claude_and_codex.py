@@ -12,6 +12,8 @@ from reeve import LaunchError
 from reeve.agents.vendors.entries import Vendor
 from reeve.testing import call, calls, fail, say
 
+pytestmark = pytest.mark.heavy
+
 MODELS = {"claude": "claude-haiku-4-5", "codex": "gpt-5.5"}
 CONVERSATIONS = {"claude": ".claude/projects", "codex": ".codex/sessions"}
 

@@ -9,6 +9,8 @@ from reeve.agents.vendors.codex import CONFINEMENT
 from reeve.testing import call, calls, say
 from reeve.testing.steps import freeform
 
+pytestmark = pytest.mark.heavy
+
 TOKEN = fake_token()
 SCRIPTING_MODEL = "gpt-6-sol"  # its one tool, `exec`, runs JavaScript that calls the others
 

@@ -11,6 +11,8 @@ from support.installation import sh
 from reeve import Runtime
 from reeve.testing import say
 
+pytestmark = pytest.mark.heavy
+
 KINDS = {
     "builtin": lambda *_: nullcontext("builtin"),
     "claude": vendors.claude,

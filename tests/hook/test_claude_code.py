@@ -12,6 +12,8 @@ from support.installation import MODEL_KEY, until
 
 from reeve.testing import call, say
 
+pytestmark = pytest.mark.heavy
+
 
 @pytest.fixture
 def claude(reeve):

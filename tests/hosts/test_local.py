@@ -6,6 +6,7 @@ import resource
 import signal
 import subprocess
 import sys
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
@@ -204,6 +205,24 @@ def test_lost_evidence_is_never_read_as_unstarted(bench, host, loss):
     assert outcome.ending == "unknown"
     outcome.release()
     assert loss != "symlink" or (bench.work / "moved/record").exists()
+
+
+def test_a_shell_that_was_started_early_and_died_is_not_taken_for_the_command(bench, host, need):
+    def shells(supervisor):
+        return subprocess.run([need("pgrep"), "-P", str(supervisor)], capture_output=True).stdout.split()
+
+    async def scenario():
+        supervisor = await supervisor_of(host)
+        witness = await host.prepare(new_id("call"))
+        await run(host, "true")  # by its answer the supervisor has started the other shell
+        for shell in shells(supervisor):
+            with suppress(ProcessLookupError):  # on a slow machine it may have been dismissed
+                os.kill(int(shell), signal.SIGKILL)
+        await until(lambda: not shells(supervisor))
+        return await host.run(command("echo ran"), witness)
+
+    outcome = bench.wait(scenario())
+    assert (outcome.code, outcome.stdout.head) == (0, b"ran\n")
 
 
 def test_a_killed_supervisor_gives_unknown_and_the_next_command_gets_another(bench, host):

@@ -14,6 +14,8 @@ from reeve.core.errors import ConfigError, ReeveError
 from reeve.models.embedded import DEFAULT_MODEL, EmbeddedModel
 from reeve.models.embedded_files import fetch
 
+pytestmark = pytest.mark.heavy
+
 TINY = "HuggingFaceTB/SmolLM2-135M-Instruct"
 QUESTION = "What is the capital of France?"
 

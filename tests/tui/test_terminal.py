@@ -14,6 +14,8 @@ from reeve.core.tasks import race
 from reeve.testing import say
 from reeve.tui.remote import Remote
 
+pytestmark = pytest.mark.heavy
+
 
 @pytest.fixture(autouse=True)
 def _tmux(need):

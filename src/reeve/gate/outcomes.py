@@ -52,10 +52,11 @@ class Outcomes:
 
     def _finished(self, call_id: str, result: Result) -> CallFinished:
         text, whole = self.text_of(result), None
-        if len(text) > RESULT_CHARS:
-            whole, store = self._vault.put(self._log.state.id, text.encode())
-            self._log.stage(store)
         shown = cut_for_model(text, RESULT_CHARS, call_id)
+        if len(text) > RESULT_CHARS:
+            data, text = text.encode(), ""  # sealing makes two more copies
+            whole, store = self._vault.put(self._log.state.id, data)
+            self._log.stage(store)
         return CallFinished(call_id, result.status, shown, result.exit_status, whole, result.job)
 
     async def _store(self, event: CallFinished | JobEnded, result: Result) -> None:

@@ -7,6 +7,7 @@ import socket
 import subprocess
 import sys
 import threading
+from typing import Any
 
 from msgspec import Struct, structs
 
@@ -63,9 +64,16 @@ class Link(asyncio.Protocol):
         """Returns when the supervisor is done with the request, or dead."""
         if ticket not in self._waiting:
             self._waiting[ticket] = asyncio.Event()
-            message = marshal.dumps((ticket, folder, limits, *structs.astuple(launch)))
-            self._transport.write(LENGTH.pack(len(message)) + message)
+            self._send(ticket, folder, limits, *structs.astuple(launch))
         await self._waiting[ticket].wait()
+
+    def expect(self, ticket: bytes, launch: Launch) -> None:
+        """Have the shell started already. It is given nothing to run."""
+        self._send(ticket, "", None, launch.argv, launch.env, launch.cwd)
+
+    def _send(self, *request: Any) -> None:
+        message = marshal.dumps(request)
+        self._transport.write(LENGTH.pack(len(message)) + message)
 
     async def close(self) -> None:
         busy = bool(self._waiting)

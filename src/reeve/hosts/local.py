@@ -6,7 +6,7 @@ import shutil
 import threading
 from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import cached_property
 from pathlib import Path, PurePosixPath
 from typing import Literal, TypeVar
@@ -29,6 +29,8 @@ _ERROR_KINDS: dict[type, ErrorKind] = {FileNotFoundError: "not_found", Permissio
 
 
 class LocalHost:
+    _starts_early = True  # bash starts while the intent is being stored, and gets its script only after that
+
     def __init__(
         self,
         cwd: str,
@@ -52,6 +54,10 @@ class LocalHost:
         with _explained("prepare to run", "the command"):
             witness = spool.prepare(call_id, self._spool_roots)
         self._unused.add(witness)
+        if self._starts_early:
+            with suppress(OSError):
+                usual = self._launch(Command(script="", cwd=None, timeout_s=0), witness)
+                (await self._supervision.link()).expect(witness.ticket.encode(), usual)
         return str(witness)
 
     async def run(self, command: Command, witness: str) -> Outcome:

@@ -1,7 +1,8 @@
 """The process that runs a driver's commands, so that they outlive it.
 
 It is started as `python -IS supervisor.py`, so it can import only the standard library. Requests arrive on
-standard input, which is a socket; each is answered with its ticket once its spool holds the outcome.
+standard input, which is a socket; each is answered with its ticket once its spool holds the outcome. A
+request with no spool only gets a shell started, to wait for its script while the driver stores the intent.
 
 A spool is a private folder with two things in it. `record` is a header and then the output. Whoever locks it
 while it says "ready" decides whether the command ever runs, and the supervisor keeps that lock until the
@@ -16,7 +17,8 @@ import signal
 import struct
 import time
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import ExitStack, suppress
+from functools import partial
 
 LENGTH = struct.Struct("<I")
 TICKET_BYTES = 16
@@ -27,6 +29,7 @@ OFFSETS = (HEADER.size, HEADER.size + 2 * KEEP)
 DRAIN_S = 0.2
 GROUP_CHECK_S = 0.05
 TAIL_SAVE_S = 0.25
+IDLE_SHELL_S = 1.0
 
 
 def open_folder(folder: str) -> int:
@@ -85,20 +88,42 @@ class Stream:
         self.gap, self.tail = self.seen - self.head, 0
 
     def save_tail(self) -> None:
-        if self._append(bytes(self.latest)) == len(self.latest):
+        if self._append(self.latest) == len(self.latest):
             self.gap, self.tail = self.gap - len(self.latest), len(self.latest)
 
     def sizes(self) -> tuple[int, int, int]:
         return self.head, self.gap, self.tail
 
-    def _append(self, data: bytes) -> int:
+    def _append(self, data: bytes | bytearray) -> int:
         done = 0
         try:
             while done < len(data):
-                done += os.pwrite(self.record, data[done:], self.offset + self.head + done)
+                done += os.pwrite(self.record, memoryview(data)[done:], self.offset + self.head + done)
         except OSError as error:
             self.errno = error.errno or 0
         return done
+
+
+class Shell:
+    """A program that does nothing until it is fed, and ends if its input is closed."""
+
+    def __init__(self, argv: list[str], env: dict[str, str], cwd: str) -> None:
+        self.launch, self.expires = (argv, env, cwd), time.monotonic() + IDLE_SHELL_S
+        with ExitStack() as ours, ExitStack() as theirs:
+            stdin, self.feed = _pipe(theirs, ours)
+            self.out, stdout = _pipe(ours, theirs)
+            self.err, stderr = _pipe(ours, theirs)
+            os.chdir(cwd)
+            theirs.callback(os.chdir, "/")  # or this process would keep a file system from being unmounted
+            self.pid = spawn(argv, env, stdin, stdout, stderr)
+            self.dismiss = ours.pop_all().close
+
+
+def _pipe(reader: ExitStack, writer: ExitStack) -> tuple[int, int]:
+    ends = os.pipe()
+    reader.callback(os.close, ends[0])
+    writer.callback(os.close, ends[1])
+    return ends
 
 
 class Run:
@@ -123,23 +148,17 @@ class Run:
         self._report(b"started")
         return True
 
-    def start(
-        self, limits: tuple[float, float], argv: list[str], env: dict[str, str], cwd: str, script: bytes, lifeline: str
-    ) -> None:
+    def start(self, limits: tuple[float, float], get_shell: Callable[[], Shell], script: bytes, lifeline: str) -> None:
         self.deadline, self.grace_s = time.monotonic() + limits[0], limits[1]
         try:
-            (stdin, feed), (out, stdout), (err, stderr) = self._pipe(), self._pipe(), self._pipe()
             if lifeline:
                 self.descriptors.add(os.open(lifeline, os.O_WRONLY | os.O_NONBLOCK))
-            os.chdir(cwd)
-            self.pid = spawn(argv, env, stdin, stdout, stderr)
+            shell = get_shell()
         except OSError as error:
             self.state, self.errno = b"unstarted", error.errno or 0
             return
-        finally:
-            os.chdir("/")  # or this process would keep a file system from being unmounted
-        for descriptor in (stdin, stdout, stderr):
-            self._close(descriptor)
+        self.pid, feed, out, err = shell.pid, shell.feed, shell.out, shell.err
+        self.descriptors |= {feed, out, err}
         os.set_blocking(feed, False)
         self._feed(feed, memoryview(script))
         self.outputs = {out, err}
@@ -243,11 +262,6 @@ class Run:
             return False
         return True
 
-    def _pipe(self) -> tuple[int, int]:
-        ends = os.pipe()
-        self.descriptors.update(ends)
-        return ends
-
     def _on_readable(self, descriptor: int, handler: Callable[[], None]) -> None:
         self.selector.register(descriptor, selectors.EVENT_READ, handler)
 
@@ -273,6 +287,7 @@ class Supervisor:
     def __init__(self) -> None:
         self.selector = selectors.DefaultSelector()
         self.runs: list[Run] = []
+        self.idle: dict[bytes, Shell] = {}  # by ticket
         self.inbox = bytearray()
         self.connected = True
         self.signals, wake = os.pipe()
@@ -287,7 +302,9 @@ class Supervisor:
         while self.connected or self.runs:
             for key, _ in self.selector.select(wait):
                 key.data()
-            now, wait = time.monotonic(), None
+            now = time.monotonic()
+            self._dismiss(lambda shell: shell.expires <= time.monotonic())
+            wait = IDLE_SHELL_S if self.idle else None
             for run in list(self.runs):
                 if (due := run.advance(now)) is None:
                     self.runs.remove(run)
@@ -309,13 +326,27 @@ class Supervisor:
         while len(self.inbox) >= LENGTH.size and len(self.inbox) >= (
             end := LENGTH.size + LENGTH.unpack_from(self.inbox)[0]
         ):
-            ticket, folder, *command = marshal.loads(self.inbox[LENGTH.size : end])
+            ticket, folder, limits, argv, env, cwd, *command = marshal.loads(self.inbox[LENGTH.size : end])
             del self.inbox[:end]
-            if run := self._claim(ticket, folder):
+            if not folder:
+                with suppress(OSError):  # the command itself will meet it again
+                    self.idle[ticket] = Shell(argv, env, cwd)
+            elif run := self._claim(ticket, folder):
                 self.runs.append(run)
-                run.start(*command)
+                run.start(limits, partial(self._shell, ticket, argv, env, cwd), *command)
             else:
                 self._answer(ticket)
+
+    def _shell(self, ticket: bytes, argv: list[str], env: dict[str, str], cwd: str) -> Shell:
+        if shell := self.idle.pop(ticket, None):
+            if shell.launch == (argv, env, cwd):
+                return shell
+            shell.dismiss()
+        return Shell(argv, env, cwd)
+
+    def _dismiss(self, unwanted: Callable[[Shell], bool]) -> None:
+        for ticket in [ticket for ticket, shell in self.idle.items() if unwanted(shell)]:
+            self.idle.pop(ticket).dismiss()
 
     def _claim(self, ticket: bytes, folder: str) -> Run | None:
         run = None
@@ -331,6 +362,7 @@ class Supervisor:
         os.read(self.signals, 4096)
         with suppress(ChildProcessError):
             while (ended := os.waitpid(-1, os.WNOHANG))[0]:
+                self._dismiss(lambda shell: shell.pid == ended[0])
                 for run in self.runs:
                     if run.pid == ended[0]:
                         run.code = os.waitstatus_to_exitcode(ended[1])

@@ -10,6 +10,8 @@ from support.sandboxes import IMAGE as IMAGE_WITH_NO_PROGRAM
 from reeve.core.launch import LaunchError
 from reeve.testing import say
 
+pytestmark = pytest.mark.heavy
+
 LOOK = (
     'echo "in $PWD with $FLOCK"; echo baa >note; touch /etc-of-mine || echo "root is read-only";'
     ' touch .git/hooks/x || echo "hooks are read-only"; cat {outside} || echo "nothing else is there"'

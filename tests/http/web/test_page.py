@@ -9,6 +9,8 @@ from support.installation import fake_token, plan, sh, until
 
 from reeve.testing import call, calls, say
 
+pytestmark = pytest.mark.heavy
+
 MARKUP = "<img src=x onerror=alert(1)><script>alert(2)</script>"
 
 

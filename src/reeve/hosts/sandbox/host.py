@@ -46,6 +46,8 @@ async def check(profile: Profile, cwd: str, env: Mapping[str, str], home: Home) 
 class SandboxedHost(LocalHost):
     """Starts nothing until it is used. `on_refusal` hears of each destination once a call, as output is collected."""
 
+    _starts_early = False  # a sandbox is laid out for each command
+
     def __init__(
         self,
         profile: Profile,
