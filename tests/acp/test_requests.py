@@ -5,6 +5,8 @@ from support.installation import PARKED, sh, until
 
 from reeve.testing import call, say
 
+pytestmark = pytest.mark.heavy
+
 
 def test_a_request_shows_what_runs_and_offers_the_stored_options(reeve, editor):
     (reeve.work / "app.conf").write_text("host = a\nport = 80\n")

@@ -7,6 +7,8 @@ from support.installation import until
 
 from reeve.testing import call
 
+pytestmark = pytest.mark.heavy
+
 
 def stdio(name, folder):
     program, *arguments = upstreams.command(folder)

@@ -7,6 +7,8 @@ from support.sshd import Fleet
 
 from reeve.testing import call, calls, fail, say
 
+pytestmark = pytest.mark.heavy
+
 WAITS = "echo ran >> started; until [ -e go ]; do sleep 0.02; done"
 
 

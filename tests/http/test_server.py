@@ -18,6 +18,8 @@ from support.serving import Server, stored, through
 
 from reeve.testing import say
 
+pytestmark = pytest.mark.heavy
+
 SLOW = "echo ran >> count; until [ -e release ]; do sleep 0.05; done; echo over"
 
 

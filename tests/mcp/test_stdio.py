@@ -12,6 +12,8 @@ from reeve.control.operation import MAX_REQUEST_BYTES
 from reeve.runtime.clients import MAX_OPEN_CALLS
 from reeve.testing import say
 
+pytestmark = pytest.mark.heavy
+
 TOUCH = {"name": "run_command", "arguments": {"command": "touch made"}}
 FORMS = {"elicitation": {}}
 

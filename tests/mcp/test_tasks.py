@@ -1,5 +1,6 @@
 """Tasks in both forms. The official client has neither, so these write the protocol themselves."""
 
+import pytest
 from support.installation import sh, until
 from support.mcp_clients import NEW, Lines
 
@@ -7,6 +8,8 @@ from reeve.mcp.tasks import EXTENSION
 from reeve.runtime.settings import Launch
 from reeve.runtime.threads import Threads
 from reeve.testing import call, say
+
+pytestmark = pytest.mark.heavy
 
 RUN = {"name": "agent_run", "arguments": {"prompt": "Go"}}
 WITH_TASKS = {"extensions": {EXTENSION: {}}, "elicitation": {"form": {}}}

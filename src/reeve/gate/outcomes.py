@@ -54,8 +54,7 @@ class Outcomes:
         text, whole = self.text_of(result), None
         shown = cut_for_model(text, RESULT_CHARS, call_id)
         if len(text) > RESULT_CHARS:
-            data, text = text.encode(), ""  # sealing makes two more copies
-            whole, store = self._vault.put(self._log.state.id, data)
+            whole, store = self._vault.put(self._log.state.id, text.encode())
             self._log.stage(store)
         return CallFinished(call_id, result.status, shown, result.exit_status, whole, result.job)
 

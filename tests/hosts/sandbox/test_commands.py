@@ -28,6 +28,8 @@ from reeve.core.home import Home
 from reeve.hosts.host import Command
 from reeve.hosts.sandbox import SandboxedHost
 
+pytestmark = pytest.mark.heavy
+
 async def main():
     host = SandboxedHost(msgspec.json.decode(sys.argv[1], type=Profile), os.getcwd(), os.environ, Home(), print)
     print(witness := await host.prepare(sys.argv[2]), flush=True)
