@@ -16,6 +16,7 @@ from reeve.hosts.host import Command
 from reeve.hosts.sandbox import check
 from reeve.hosts.spool import Witness
 
+pytestmark = pytest.mark.heavy
 HOLD = "touch up; until [ -e go ]; do sleep 0.05; done"
 FETCH = r"""fetch() {
     exec 3<>"/dev/tcp/127.0.0.1/${HTTP_PROXY##*:}"; printf 'GET http://%s HTTP/1.1\r\n\r\n' "$1" >&3; cat <&3
@@ -27,8 +28,6 @@ from reeve.core.config import Profile
 from reeve.core.home import Home
 from reeve.hosts.host import Command
 from reeve.hosts.sandbox import SandboxedHost
-
-pytestmark = pytest.mark.heavy
 
 async def main():
     host = SandboxedHost(msgspec.json.decode(sys.argv[1], type=Profile), os.getcwd(), os.environ, Home(), print)
