@@ -86,7 +86,8 @@ def test_a_command_outlives_the_client_and_its_outcome_is_recorded(reeve, embedd
 
 def test_a_background_job_does_not_hold_up_the_exit(reeve):
     client = Lines(reeve, "serve", "--allow", "opaque")
-    assert not client.call("run_command", command="until test -e go; do sleep 0.05; done", background=True)["isError"]
+    waits = "until test -e go; do sleep 0.05; done"
+    assert not client.call("run_command", command=waits, background=True, timeout_s=120)["isError"]
     client.child.stdin.close()
     assert client.child.wait() == 0
     (reeve.work / "go").touch()
